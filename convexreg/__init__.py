@@ -1,0 +1,1 @@
+"""Regression methods declared as loss + penalty + constraints."""

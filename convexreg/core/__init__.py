@@ -1,0 +1,1 @@
+"""What every layer shares: data, atoms and the convex subproblem."""

@@ -1,0 +1,1 @@
+"""Solvers of convex subproblems. None of them knows a named loss or penalty."""
