@@ -117,7 +117,7 @@ class Power(Atom):
     q: float
 
     def expression(self, z: Expression) -> Expression:
-        return cp.power(cp.abs(z), self.q) / self.q
+        return cp.power(cp.abs(z), self.q, approx=False) / self.q
 
     def value(self, z: Array) -> Array:
         return np.abs(z) ** self.q / self.q

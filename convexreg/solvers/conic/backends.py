@@ -1,0 +1,222 @@
+"""One call of one back end on a scaled program, and how far its answer can be from optimal.
+
+A status says little: "optimal" depends on the tolerances, and "inaccurate" may be better than
+needed. So each answer carries the duality gap and the residuals that its back end measured.
+"""
+
+import threading
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from convexreg.core.atoms import Abs, Check, Huber, Square
+from convexreg.core.types import Array, Expression
+from convexreg.solvers.conic.formulation import NonPositive, Piece, Zero, add, express
+from convexreg.solvers.conic.program import USERS, Term
+from convexreg.solvers.conic.scaling import Scaled
+
+
+class Answer(NamedTuple):
+    """``x`` and the derivative in each row are empty unless the status is "solved"."""
+
+    status: str
+    x: Array = np.zeros(0)
+    duals: Array = np.zeros(0)
+    error: float = np.inf
+
+
+class BackEnd(NamedTuple):
+    solver: str
+    #: What it can express beyond a linear program.
+    cones: set[str]
+    #: Settings, to be tried in turn until an answer is accurate.
+    settings: list[dict[str, Any]]
+    #: The largest of the gap and the residuals in the back end's raw result.
+    error: Callable[[Any], float]
+
+
+def clarabel_error(raw: Any) -> float:
+    gap = abs(raw.obj_val - raw.obj_val_dual) / max(1, abs(raw.obj_val))
+    return max(gap, raw.r_prim, raw.r_dual)
+
+
+def osqp_error(raw: Any) -> float:
+    return max(abs(raw.info.duality_gap), raw.info.prim_res, raw.info.dual_res)
+
+
+def ecos_error(raw: Any) -> float:
+    return max(raw["info"][key] for key in ("gap", "pres", "dres"))
+
+
+def scs_error(raw: Any) -> float:
+    return max(raw["info"][key] for key in ("gap", "res_pri", "res_dual"))
+
+
+def highs_error(raw: Any) -> float:
+    info = raw["info"]
+    found = max(info.max_primal_infeasibility, info.max_dual_infeasibility)
+    return found if raw["model_status"] == "kOptimal" else np.inf
+
+
+ALL_CONES = {"quadratic", "second-order", "exponential", "power", "semidefinite"}
+CLARABEL = {"tol_gap_abs": 1e-13, "tol_gap_rel": 1e-13, "tol_feas": 1e-12, "accept_unknown": True}
+OSQP = {"polishing": True, "polish_refine_iter": 10}
+HIGHS = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+
+SETTINGS = {
+    "osqp": BackEnd(
+        cp.OSQP,
+        {"quadratic"},
+        [
+            OSQP | {"eps_abs": 1e-6, "eps_rel": 1e-6, "max_iter": 2000},
+            OSQP | {"eps_abs": 1e-11, "eps_rel": 1e-11, "max_iter": 50_000},
+        ],
+        osqp_error,
+    ),
+    "ecos": BackEnd(
+        cp.ECOS,
+        {"quadratic", "second-order", "exponential"},
+        [{"abstol": tol, "reltol": tol, "feastol": tol, "max_iters": 200} for tol in (1e-12, 1e-9)],
+        ecos_error,
+    ),
+    "clarabel": BackEnd(
+        cp.CLARABEL,
+        ALL_CONES,
+        [
+            CLARABEL,
+            CLARABEL | {"max_step_fraction": 0.8, "static_regularization_constant": 1e-11},
+            CLARABEL | {"max_step_fraction": 0.9, "equilibrate_enable": False},
+        ],
+        clarabel_error,
+    ),
+    "highs": BackEnd(
+        cp.HIGHS,
+        {"quadratic"},
+        [HIGHS | {"presolve": "off", "qp_iteration_limit": 20_000}],
+        highs_error,
+    ),
+    "scs": BackEnd(
+        cp.SCS, ALL_CONES, [{"eps_abs": 1e-11, "eps_rel": 1e-11, "max_iters": 50_000}], scs_error
+    ),
+}
+
+#: Warning filters are shared by all threads.
+FILTERS = threading.Lock()
+
+
+def compiled(problem: Any, solver: str, options: dict[str, Any], is_users: bool) -> Any:
+    """CVXPY's data, chain and inverse data, without its advice on a user's expressions."""
+    if not is_users:
+        return problem.get_problem_data(solver, solver_opts=options)
+    with FILTERS, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", category=UserWarning, module="cvxpy|" + __name__)
+        return problem.get_problem_data(solver, solver_opts=options)
+
+
+def call(name: str, scaled: Scaled, accuracy: float, tries: int | None = None) -> Answer:
+    """The back end's first answer that is as accurate as asked, or else its best."""
+    back_end = SETTINGS[name]
+    is_linear = all(
+        isinstance(term.atom, Abs | Check | Zero | NonPositive) and term.groups is None
+        for term in scaled.terms
+    )
+    is_dual = name == "highs" and is_linear
+    problem, read = dual(scaled) if is_dual else primal(scaled)
+    is_users = any(isinstance(term.atom, USERS) for term in scaled.terms)
+    try:
+        data, chain, inverse = compiled(problem, back_end.solver, back_end.settings[0], is_users)
+    except (cp.SolverError, ValueError):
+        if name != "highs":
+            raise
+        # CVXPY's propagation of bounds, which only HiGHS asks for, fails on some expressions.
+        return Answer("failed")
+    answers = []
+    for options in back_end.settings[:tries]:
+        # Problem.solve would warn, raise, and keep stale values; these are its steps.
+        try:
+            raw = chain.solve_via_data(problem, data, solver_opts=dict(options))
+        except cp.SolverError:
+            continue
+        solution = chain.invert(raw, inverse)
+        if solution.status in cp.settings.SOLUTION_PRESENT:
+            x, duals = read(solution)
+            if np.isfinite(x).all() and np.isfinite(error := back_end.error(raw)):
+                answers.append(Answer("solved", x, duals, error))
+                if error <= accuracy:
+                    break
+        elif solution.status in (cp.UNBOUNDED, cp.INFEASIBLE) and not is_dual and not answers:
+            return Answer(solution.status)
+    return min(answers, key=lambda answer: answer.error, default=Answer("failed"))
+
+
+#: A CVXPY problem, and the function that reads x and the rows' duals from its solution.
+Posed = tuple[Any, Callable[[Any], tuple[Array, Array]]]
+
+
+def primal(scaled: Scaled) -> Posed:
+    """Each term acts on variables of its own, whose link to x has the derivatives as its duals."""
+    x, v = cp.Variable(len(scaled.linear)), cp.Variable(len(scaled.offset))
+    link = scaled.matrix @ x + scaled.offset == cp.multiply(scaled.shrink, v)
+    pieces = [
+        piece(scaled, term, v[term.rows[0] : term.rows[-1] + 1])
+        for term in scaled.terms
+        if len(term.rows)
+    ]
+    objective, constraints = add(
+        [*pieces, (scaled.linear @ x if scaled.linear.any() else None, [link])]
+    )
+
+    def read(solution: Any) -> tuple[Array, Array]:
+        return np.ravel(solution.primal_vars[x.id]), np.ravel(solution.dual_vars[link.id])
+
+    return cp.Problem(cp.Minimize(objective), constraints), read
+
+
+def piece(scaled: Scaled, term: Term, v: Expression) -> Piece:
+    atom, weights = term.atom, term.weights
+    if isinstance(atom, USERS):
+        total, constraints = express(
+            atom, cp.multiply(scaled.units[term.rows], v), weights, term.groups
+        )
+        return None if total is None else total / scaled.cost, constraints
+    if isinstance(atom, Huber) and term.groups is None:
+        # CVXPY's atom has one knot for all entries. This is its definition, with one for each.
+        inner = cp.Variable(v.size)
+        return Square().formulate(inner, weights) + Abs().formulate(
+            v - inner, weights * atom.delta
+        ), []
+    return express(atom, v, weights, term.groups)
+
+
+def dual(scaled: Scaled) -> Posed:
+    """A linear program's dual, whose basis has a row for each unknown and not for each residual.
+
+    Its variables are the rows' derivatives, each between the two slopes of its kink.
+    """
+    bounds = np.hstack([slopes(term) for term in scaled.terms])
+    # The simplex method's tolerances are absolute, and these are about 1/n.
+    factor = len(scaled.offset)
+    u = cp.Variable(len(scaled.offset), bounds=list(factor * bounds))
+    balance = scaled.matrix.T @ u == -factor * scaled.linear
+
+    def read(solution: Any) -> tuple[Array, Array]:
+        return -np.ravel(solution.dual_vars[balance.id]), np.ravel(
+            solution.primal_vars[u.id]
+        ) / factor
+
+    return cp.Problem(cp.Minimize(-scaled.offset @ u), [balance]), read
+
+
+def slopes(term: Term) -> Array:
+    """The slope of each weighted entry to the left of zero, and to the right."""
+    match term.atom:
+        case Check(taus=(tau,)):
+            sides = [tau - 1, tau]
+        case Abs():
+            sides = [-1, 1]
+        case atom:
+            sides = [-np.inf if isinstance(atom, Zero) else 0, np.inf]
+    return np.outer(sides, term.weights)

@@ -1,0 +1,249 @@
+"""One member of a batch as a list of terms on the rows of one sparse matrix.
+
+Loss, penalties and constraints all take one form, a weighted atom of some entries of
+``z = matrix @ point + offset``, so that one rule restricts, scales and prices them all. A point
+is θ, followed by the fitted values where the loss would otherwise repeat the rows of Z.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from convexreg.core.atoms import (
+    Abs,
+    Atom,
+    Check,
+    Custom,
+    CustomTotal,
+    Huber,
+    Pairwise,
+    Ratio,
+    Square,
+)
+from convexreg.core.subproblem import Subproblem, Weights
+from convexreg.core.types import Array, Matrix
+from convexreg.solvers.conic.formulation import NonPositive, Quotient, Satisfies, Zero
+
+#: Atoms that hold a user's function, which must see all of its argument, in the user's units.
+USERS = (Custom, CustomTotal, Satisfies)
+CONSTRAINTS = (Zero, NonPositive, Satisfies)
+
+
+class Term(NamedTuple):
+    """A weighted atom of ``z[rows]``, or of the norms of its groups, as in `Block`."""
+
+    atom: Atom
+    rows: Array
+    weights: Array
+    groups: Array | None = None
+
+    def entries(self, z: Array) -> Array:
+        """What the atom acts on."""
+        z = z[self.rows]
+        return z if self.groups is None else np.sqrt(np.add.reduceat(z * z, self.groups[:-1]))
+
+    def largest(self, values: Array) -> Array:
+        """For each entry, the largest of its rows' values."""
+        values = values[self.rows]
+        return values if self.groups is None else np.maximum.reduceat(values, self.groups[:-1])
+
+    def per_row(self, values: Array) -> Array:
+        """For each row, its entry's value."""
+        return values if self.groups is None else np.repeat(values, np.diff(self.groups))
+
+    def only(self, kept: Array) -> "Term":
+        """The term on some of its entries."""
+        atom, groups = self.atom, self.groups
+        if isinstance(atom, Huber) and np.ndim(atom.delta):
+            atom = Huber(np.asarray(atom.delta)[kept])
+        if groups is not None:
+            groups = np.append(0, np.cumsum(np.diff(groups)[kept]))
+        return Term(atom, self.rows[self.per_row(kept)], self.weights[kept], groups)
+
+    @property
+    def is_divisible(self) -> bool:
+        return not isinstance(self.atom, (*USERS, Quotient))
+
+
+@dataclass(eq=False)
+class Program:
+    """Minimise ``linear @ point`` plus the terms, of which the first ``losses`` are the loss."""
+
+    matrix: Matrix
+    offset: Array
+    linear: Array
+    terms: list[Term]
+    losses: int
+
+    def at(self, point: Array) -> Array:
+        return self.matrix @ point + self.offset
+
+    @cached_property
+    def reach(self) -> Array:
+        """Each row's largest coefficient."""
+        reach = np.zeros(len(self.offset))
+        np.maximum.at(reach, self.matrix.indices, np.abs(self.matrix.data))
+        return reach
+
+    def restrict(self, free: Array, point: Array) -> "Program":
+        """The program in the free entries of a point, without the penalties that are constant."""
+        offset = self.at(np.where(free, 0.0, point))
+        part = Program(self.matrix[:, free], offset, self.linear[free], [], self.losses)
+        part.terms += self.terms[: self.losses]
+        for term in self.terms[self.losses :]:
+            if term.is_divisible:
+                matters = part.reach > 0
+                if isinstance(term.atom, CONSTRAINTS):
+                    matters |= violation(term.atom, offset) > 0
+                term = term.only(term.largest(matters))
+            if len(term.rows):
+                part.terms.append(term)
+        return part
+
+    def constraints_only(self) -> "Program":
+        terms = [term for term in self.terms if isinstance(term.atom, CONSTRAINTS)]
+        return replace(self, linear=np.zeros_like(self.linear), terms=terms, losses=0)
+
+
+def violation(atom: Atom, z: Array) -> Array:
+    """By how much each entry breaks a linear constraint."""
+    return np.abs(z) if isinstance(atom, Zero) else np.maximum(z, 0)
+
+
+class Stack:
+    """The matrix of a subproblem for given row weights, from which each member's program is cut."""
+
+    def __init__(self, problem: Subproblem, rows: Array) -> None:
+        self.problem, self.rows = problem, rows
+        design, region = problem.design, problem.region
+        repeats = design.levels > 1 or isinstance(problem.loss, Pairwise)
+        #: The data's rows that the loss acts on.
+        self.kept = np.flatnonzero((rows > 0) | isinstance(problem.loss, Custom))
+        self.width = design.size + repeats * len(self.kept)
+        self.height = 0
+        self.parts: list[tuple[Array, Array, Array, Array]] = []
+        self.constraints: list[Term] = []
+        self.loss = self.add_repeated_loss() if repeats else [self.add_loss()]
+
+        identity = sparse.eye_array(design.size, format="coo")
+        self.l1, self.ridge = self.add(identity, 0.0), self.add(identity, 0.0)
+        self.blocks = [self.add(b.matrix, -b.offset, design.levels) for b in problem.blocks]
+        #: The rows from here on are the region's.
+        self.region = self.height
+        for sign, bound in (-1, region.lower), (1, region.upper):
+            if (bounded := np.isfinite(bound)).any():
+                picks = identity.tocsr()[bounded]
+                self.require(NonPositive(), self.add(sign * picks, -sign * bound[bounded]))
+        for atom, sides in (Zero(), region.equality), (NonPositive(), region.inequality):
+            if sides is not None:
+                self.require(atom, self.add(sides.A, -sides.b, design.levels))
+        for function in region.functions:
+            slopes = sparse.eye_array(design.size - design.levels)
+            self.require(Satisfies(function), self.add(slopes, 0.0, design.levels))
+
+        values, down, across, self.offset = map(np.concatenate, zip(*self.parts, strict=True))
+        self.matrix = sparse.csc_array((values, (down, across)), shape=(self.height, self.width))
+        self.parts.clear()
+
+    def add(self, matrix: Matrix, offset: Array | float, first: int = 0) -> Array:
+        """Append the rows of a matrix that begins at column ``first``, and return their numbers."""
+        matrix = sparse.coo_array(matrix)
+        rows = self.height + np.arange(matrix.shape[0])
+        offset = np.broadcast_to(np.asarray(offset, float), len(rows))
+        self.parts.append((matrix.data, self.height + matrix.row, first + matrix.col, offset))
+        self.height += len(rows)
+        return rows
+
+    def require(self, atom: Atom, rows: Array) -> None:
+        self.constraints.append(Term(atom, rows, np.ones(len(rows))))
+
+    def add_loss(self) -> Term:
+        design, loss, kept = self.problem.design, self.problem.loss, self.kept
+        Z, y, weights = design.Z[kept], design.y[kept], self.rows[kept]
+        if isinstance(loss, Square) and not sparse.issparse(Z) and len(y) > design.size + 1:
+            # The triangular factor has the same sum of squares at every point.
+            count = design.size + 1
+            weighted = np.sqrt(count * weights)[:, None] * np.column_stack([Z, y])
+            factor = np.asarray(np.linalg.qr(weighted, "r"))
+            Z, y, weights = factor[:, :-1], factor[:, -1], np.full(count, 1 / count)
+        rows = self.add(-Z, y)
+        if isinstance(loss, Ratio):
+            offset = np.broadcast_to(loss.offset, len(self.rows))
+            rows = np.append(rows, self.add(loss.matrix[kept], offset[kept], 1))
+            return Term(Quotient(), rows, weights)
+        if isinstance(loss, Huber) and np.ndim(loss.delta):
+            loss = Huber(np.asarray(loss.delta)[kept])
+        return Term(loss, rows, weights)
+
+    def add_repeated_loss(self) -> list[Term]:
+        design, loss, kept = self.problem.design, self.problem.loss, self.kept
+        y, weights, fitted = (
+            design.y[kept],
+            self.rows[kept],
+            sparse.eye_array(len(kept), format="csr"),
+        )
+        link = sparse.hstack([sparse.coo_array(-design.Z[kept][:, 1:]), fitted])
+        self.require(Zero(), self.add(link, 0.0, design.levels))
+        if isinstance(loss, Check):
+            terms = []
+            for level, tau in enumerate(loss.taus):
+                shift = (np.ones(len(y)), (np.arange(len(y)), np.full(len(y), level)))
+                matrix = sparse.hstack(
+                    [sparse.coo_array(shift, shape=(len(y), design.size)), fitted]
+                )
+                terms.append(Term(Check((tau,)), self.add(-matrix, y), weights))
+            return terms
+        first, second = np.triu_indices(len(y), 1)
+        rows = self.add(fitted[second] - fitted[first], y[first] - y[second], design.size)
+        return [Term(Abs(), rows, 2 * weights[first] * weights[second])]
+
+    def program(self, weights: Weights) -> Program:
+        """The program of a batch of one."""
+        penalties = [
+            Term(Abs(), self.l1, weights.l1[0]),
+            Term(Square(), self.ridge, weights.ridge[0]),
+        ]
+        for block, rows, (strengths,) in zip(
+            self.problem.blocks, self.blocks, weights.blocks, strict=True
+        ):
+            if isinstance(block.atom, Square) and block.groups is not None:
+                penalties.append(
+                    Term(block.atom, rows, np.repeat(strengths, np.diff(block.groups)))
+                )
+            else:
+                penalties.append(Term(block.atom, rows, strengths, block.groups))
+        terms = list(self.loss)
+        for term in penalties:
+            held = np.isinf(term.weights)
+            if held.any():
+                rows = term.rows[np.broadcast_to(term.per_row(held), len(term.rows))]
+                terms.append(Term(Zero(), rows, np.ones(len(rows))))
+                term = term._replace(weights=np.where(held, 0.0, term.weights))
+            if term.weights.any():
+                terms.append(term.only(term.weights > 0) if term.is_divisible else term)
+        linear = np.zeros(self.width)
+        if weights.linear is not None:
+            linear[: self.problem.design.size] = weights.linear[0]
+        return Program(self.matrix, self.offset, linear, terms + self.constraints, len(self.loss))
+
+    def complete(self, theta: Array) -> Array:
+        """The point of θ."""
+        point = np.zeros(self.width)
+        point[: len(theta)] = theta
+        point[len(theta) :] = -(self.matrix @ point)[: self.width - len(theta)]
+        return point
+
+    def loss_duals(self, theta: Array, duals: Array) -> Array:
+        """The weighted loss's derivative in each residual, given the program's in each row."""
+        design, loss = self.problem.design, self.problem.loss
+        if isinstance(loss, Square):
+            return self.rows * design.residuals(theta[None])[0]
+        found = np.zeros((design.levels, len(self.rows)))
+        if design.levels > 1:
+            found[:, self.kept] = [duals[term.rows] for term in self.loss]
+            return found
+        found[0, self.kept] = duals[: len(self.kept)]
+        return found[0]

@@ -1,0 +1,220 @@
+"""The solver: for each member, minimise on a working set until no other column would move."""
+
+from functools import cache
+from typing import ClassVar
+
+import cvxpy as cp
+import numpy as np
+
+from convexreg.core.atoms import Custom, CustomTotal, Pairwise, Square
+from convexreg.core.errors import SolveError
+from convexreg.core.subproblem import Solution, Solver, Subproblem, Weights
+from convexreg.core.types import Array
+from convexreg.solvers.conic.backends import SETTINGS
+from convexreg.solvers.conic.columns import Columns
+from convexreg.solvers.conic.cones import cones, problem_class
+from convexreg.solvers.conic.minimise import OPTIMAL, Minimiser, Minimum
+from convexreg.solvers.conic.program import Program, Stack
+from convexreg.solvers.conic.scaling import CAP, first_frame
+from convexreg.solvers.conic.zeros import settle
+
+MAX_PAIRS = 500_000
+#: So few columns cost less to carry than a second solve.
+FEW = 25
+
+
+class Cvxpy(Solver):
+    """Any subproblem, on the back end that suits it, with Clarabel where that one falls short."""
+
+    name: ClassVar[str] = "cvxpy"
+
+    @classmethod
+    def declines(cls, problem: Subproblem, weights: Weights) -> str | None:
+        n = int(np.count_nonzero(weights.rows, axis=1).max())
+        if isinstance(problem.loss, Pairwise) and n * (n - 1) // 2 > MAX_PAIRS:
+            return (
+                f"CVXPY must form all {n * (n - 1) // 2:,} pairs of rows, and the limit is "
+                f'{MAX_PAIRS:,}; solver="auto" never forms them'
+            )
+        return None
+
+    @classmethod
+    def pick(cls, problem: Subproblem, weights: Weights) -> str:
+        """The back end that is asked first."""
+        region = problem.region
+        if is_users(problem):
+            return "clarabel"
+        kind = problem_class(problem, weights)
+        if kind == "LP" and "HIGHS" in installed():
+            return "highs"
+        is_signed = region.is_box and ((region.lower == 0) | (region.upper == 0)).any()
+        if (
+            kind == "QP"
+            and is_signed
+            and isinstance(problem.loss, Square)
+            and "OSQP" in installed()
+        ):
+            return "osqp"
+        return "clarabel"
+
+    @classmethod
+    def unfit(cls, problem: Subproblem, weights: Weights) -> str | None:
+        """Why the solver, though it takes the problem, cannot be relied on for it."""
+        return None
+
+    def __init__(self, problem: Subproblem) -> None:
+        super().__init__(problem)
+        self.stack: Stack | None = None
+        #: The last answer and the gradient there, from which the next working set is guessed.
+        self.theta = np.clip(0.0, problem.region.lower, problem.region.upper)
+        self.gradient = np.zeros(problem.design.size)
+
+    def solve(self, weights: Weights, start: Array | None = None, tol: float = 0.0) -> Solution:
+        design = self.problem.design
+        back_end = self.pick(self.problem, weights)
+        minimiser = Minimiser(back_end, self.name != back_end, design.spread, tol)
+        starts = np.zeros((0, design.size)) if start is None else np.atleast_2d(start)
+        theta, converged = np.empty((weights.size, design.size)), np.empty(weights.size, bool)
+        for index in range(weights.size):
+            member = weights.take([index])
+            if index < len(starts):
+                self.theta = starts[index]
+            if self.stack is None or not np.array_equal(self.stack.rows, member.rows[0]):
+                self.stack = Stack(self.problem, member.rows[0].copy())
+            program = self.stack.program(member)
+            found, free = self.grow(self.stack, program, member, minimiser)
+            self.theta = theta[index] = settle(self.stack, program, member, minimiser, found, free)
+            converged[index] = found.error <= max(OPTIMAL, tol)
+        assert self.stack is not None
+        return Solution(theta, converged, duals=self.stack.loss_duals(theta[-1], found.duals))
+
+    def grow(
+        self, stack: Stack, program: Program, weights: Weights, minimiser: Minimiser
+    ) -> tuple[Minimum, Array]:
+        """The minimum, and the entries of the point that were free to find it."""
+        columns = Columns(stack, program, weights)
+        rest = stack.complete(columns.rest)
+        free = np.ones(stack.width, bool)
+        working = free[: columns.size]
+        working[:] = self.guess(columns, program, rest, weights)
+        while True:
+            outside = ~working & ~columns.held
+            try:
+                found = minimiser.on(program, free, rest)
+            except SolveError:
+                # The constraints may need columns that were left out.
+                if not outside.any():
+                    raise
+                working |= outside
+                continue
+            if not outside.any() and columns.size <= FEW:
+                return found, free
+            self.gradient = columns.gradient(found.point, found.duals, free)
+            excess = columns.excess(self.gradient, ~working)
+            least = 1e-10 * found.frame.cost / found.frame.size
+            if found.error > OPTIMAL and outside.any():
+                working |= outside
+            elif excess.max() <= least:
+                return found, free
+            else:
+                working |= columns.entering(excess, least, max(FEW, working.sum()))
+
+    def guess(self, columns: Columns, program: Program, rest: Array, weights: Weights) -> Array:
+        """The first working set: the entries that moved last time, and those that nearly did."""
+        if columns.size <= FEW or self.problem.region.functions:
+            working = np.ones(columns.size, bool)
+        else:
+            working = ~columns.kinked | (self.theta != columns.rest)
+            excess = columns.excess(1.1 * self.gradient, ~working)
+            working |= columns.entering(excess, 0.0, max(FEW, working.sum()))
+        if weights.l1.any():
+            frame = first_frame(program, rest, self.problem.design.spread)
+            working &= ~columns.kinked | (weights.l1[0] <= CAP * frame.cost / frame.size)
+        return columns.with_groups(working & ~columns.held)
+
+
+class Named(Cvxpy):
+    """The same route on one back end, whose failure is an error."""
+
+    #: The problem classes on which it can be relied on, and what goes wrong on the others.
+    fit_for: ClassVar[tuple[str, ...]] = ("LP", "QP", "SOCP", "conic")
+    weakness: ClassVar[str] = ""
+
+    @classmethod
+    def declines(cls, problem: Subproblem, weights: Weights) -> str | None:
+        back_end = SETTINGS[cls.name]
+        if back_end.solver not in installed():
+            return f"{back_end.solver} is not installed"
+        if missing := cones(problem, weights) - back_end.cones:
+            return f"{back_end.solver} has no {' or '.join(sorted(missing))} cone"
+        return super().declines(problem, weights)
+
+    @classmethod
+    def pick(cls, problem: Subproblem, weights: Weights) -> str:
+        return cls.name
+
+    @classmethod
+    def unfit(cls, problem: Subproblem, weights: Weights) -> str | None:
+        return None if problem_class(problem, weights) in cls.fit_for else cls.weakness
+
+    def solve(self, weights: Weights, start: Array | None = None, tol: float = 0.0) -> Solution:
+        solution = super().solve(weights, start, tol)
+        if reason := self.unfit(self.problem, weights):
+            trusted = Clarabel(self.problem).solve(weights, solution.theta, tol)
+            found, least = (self.problem.objective(s.theta, weights) for s in (solution, trusted))
+            if (
+                not solution.converged.all()
+                or (found - least > max(OPTIMAL, tol) * abs(least) + 1e-300).any()
+            ):
+                raise SolveError(
+                    f'solver={self.name!r} missed the minimum: {reason}. Use solver="cvxpy".'
+                )
+        return solution
+
+
+class Osqp(Named):
+    name = "osqp"
+    fit_for = ("QP",)
+    weakness = "OSQP is slow and inexact on linear programs"
+
+
+class Ecos(Named):
+    name = "ecos"
+
+
+class Clarabel(Named):
+    name = "clarabel"
+
+
+class Highs(Named):
+    name = "highs"
+    fit_for = ("LP",)
+    weakness = "HiGHS can stall, or stop short, on quadratic programs"
+
+    @classmethod
+    def unfit(cls, problem: Subproblem, weights: Weights) -> str | None:
+        if is_users(problem):
+            return "CVXPY derives wrong bounds for HiGHS from some expressions"
+        return super().unfit(problem, weights)
+
+
+class Scs(Named):
+    name = "scs"
+    fit_for = ("QP",)
+    weakness = "SCS converges slowly unless the program is quadratic"
+
+
+BACK_ENDS: dict[str, type[Cvxpy]] = {
+    solver.name: solver for solver in (Osqp, Ecos, Clarabel, Highs, Scs)
+}
+
+
+@cache
+def installed() -> list[str]:
+    return cp.installed_solvers()
+
+
+def is_users(problem: Subproblem) -> bool:
+    """Whether the problem holds an expression that a user wrote."""
+    atoms = [problem.loss, *(block.atom for block in problem.blocks)]
+    return bool(problem.region.functions) or any(isinstance(a, Custom | CustomTotal) for a in atoms)
