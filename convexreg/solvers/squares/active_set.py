@@ -1,0 +1,79 @@
+"""The solver that hands square and Huber subproblems to the kernels."""
+
+import math
+
+import numpy as np
+
+from convexreg.core.atoms import Huber, Square
+from convexreg.core.errors import SolveError
+from convexreg.core.subproblem import Solution, Solver, Subproblem, Weights
+from convexreg.core.types import Array
+from convexreg.solvers.squares import newton
+from convexreg.solvers.squares.columns import columns_of, plain
+from convexreg.solvers.squares.stacking import declines_blocks, stack_data, stack_rows
+from convexreg.solvers.squares.terms import Data, Terms
+
+NO_STARTS = np.empty((0, 0))
+
+
+class ActiveSet(Solver):
+    """Square or Huber loss with L1, ridge and quadratic penalties, within bounds."""
+
+    name = "active_set"
+
+    @classmethod
+    def declines(cls, problem: Subproblem, weights: Weights) -> str | None:
+        if not isinstance(problem.loss, Square | Huber):
+            return "it needs a squared or Huber loss"
+        if not problem.region.is_box:
+            return "it takes no constraints but bounds"
+        return declines_blocks(problem, weights)
+
+    def __init__(self, problem: Subproblem) -> None:
+        super().__init__(problem)
+        Z, y = stack_data(problem)
+        n, p = Z.shape
+        huber = isinstance(problem.loss, Huber)
+        delta = np.empty(n)
+        delta.fill(np.inf)
+        if isinstance(problem.loss, Huber):
+            delta[: len(problem.design.y)] = problem.loss.delta
+        lower, upper = plain(problem.region.lower), plain(problem.region.upper)
+        columns = columns_of(Z)
+        self.data = Data(
+            columns, plain(y), delta, lower, upper, float(problem.design.spread), huber
+        )
+        # The Gram matrix and its factor together take no more memory than a large Z does.
+        entries = len(columns.values)
+        self.capacity = min(p, max(1000, math.isqrt(entries // 2)))
+        self.state = newton.empty_state(n, p, entries, self.capacity)
+        self.no_linear = np.zeros((1, p))
+
+    def solve(self, weights: Weights, start: Array | None = None, tol: float = 0.0) -> Solution:
+        members, p = weights.size, len(self.data.lower)
+        linear = self.no_linear if weights.linear is None else plain(weights.linear)
+        batch = Terms(plain(stack_rows(weights)), plain(weights.l1), plain(weights.ridge), linear)
+        starts = NO_STARTS if start is None else plain(start.reshape(-1, p))
+        theta, loss, converged = np.zeros((members, p)), np.empty(members), np.empty(members, bool)
+        whole = self.wants_all_columns(members if len(batch.rows) == 1 else 1)
+        member = 0
+        while member < members:
+            member, status = newton.solve_members(
+                self.data, batch, self.state, starts, member, whole, self.capacity,
+                theta, loss, converged,
+            )  # fmt: skip
+            if status == newton.INFEASIBLE:
+                raise SolveError("The bounds exclude zero for a coefficient that is held at zero.")
+            if status == newton.UNBOUNDED and weights.linear is not None:
+                raise SolveError("The problem is unbounded.")
+            if status in (newton.CROWDED, newton.UNBOUNDED):
+                theta[member], converged[member] = self.state.point.theta, False
+                loss[member] = np.inf
+                member += 1
+        return Solution(theta, converged, None if weights.blocks else loss)
+
+    def wants_all_columns(self, members: int) -> bool:
+        """Whether one Gram matrix of all columns costs these members less than screening does."""
+        n, p = len(self.data.y), len(self.data.lower)
+        worth = min(n, members * (1 if self.data.huber else 4)) if self.data.Z.dense else 0
+        return p <= min(24 + worth, self.capacity) and n * p * p < 10 * newton.PATIENCE

@@ -1,0 +1,121 @@
+"""The active columns, and an updated Cholesky factor of their Hessian.
+
+``RᵀR`` is the Gram matrix plus the ridge, over the first ``ready`` active columns. A column that
+depends on those before it is given a pivot of its own size and a ``share`` of zero: the factor
+stays regular, and solving with that column's unit vector gives a direction without curvature.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from convexreg.core.types import Array
+from convexreg.solvers.squares.columns import add_scaled, inner
+from convexreg.solvers.squares.jit import step
+
+#: A squared pivot below this share of its diagonal entry is taken for rounding.
+DEPENDENT = 1e-12
+
+TALLY = np.dtype([("size", np.int64), ("ready", np.int64)])
+
+
+class Factor(NamedTuple):
+    tally: Array
+    #: For each column: 0 if it is not active, else the sign that its L1 term takes it to have.
+    sides: Array
+    # By position.
+    columns: Array
+    R: Array
+    ridges: Array
+    #: The share of each diagonal entry that the columns before it left unexplained.
+    shares: Array
+    work: Array
+
+
+def empty_factor(p: int, capacity: int) -> Factor:
+    return Factor(
+        np.zeros(1, TALLY),
+        np.zeros(p),
+        np.empty(capacity, np.int64),
+        np.empty((capacity, capacity)),
+        np.empty(capacity),
+        np.empty(capacity),
+        np.empty(capacity),
+    )
+
+
+@step
+def activate(factor: Factor, j: int, side: float) -> None:
+    """Put column j last. Its part of the factor waits for `extend`."""
+    tally = factor.tally[0]
+    factor.columns[tally.size], factor.sides[j] = j, side
+    tally.size += 1
+
+
+@step
+def extend(factor: Factor, matrix: Array, slots: Array, ridge: Array) -> None:
+    """Factor the active columns that are not yet."""
+    tally, R, columns = factor.tally[0], factor.R, factor.columns
+    for k in range(tally.ready, tally.size):
+        j, above = columns[k], factor.work[:k]
+        products = matrix[slots[j]]
+        for i in range(k):
+            above[i] = products[slots[columns[i]]]
+        solve_lower(R, above)
+        for i in range(k):
+            R[i, k] = above[i]
+        diagonal = products[slots[j]] + ridge[j]
+        left = diagonal - inner(above, above)
+        if left > DEPENDENT * diagonal:
+            R[k, k], factor.shares[k] = np.sqrt(left), left / diagonal
+        else:
+            R[k, k], factor.shares[k] = np.sqrt(diagonal) if diagonal > 0 else 1.0, 0.0
+        factor.ridges[k] = ridge[j]
+    tally.ready = tally.size
+
+
+@step
+def deactivate(factor: Factor, position: int) -> None:
+    """Remove a column, and restore the triangle by Givens rotations."""
+    tally, R = factor.tally[0], factor.R
+    factor.sides[factor.columns[position]] = 0.0
+    for k in range(position, tally.ready):
+        if factor.shares[k] == 0:  # It may have depended on the column that leaves.
+            tally.ready = k
+            break
+    tally.size -= 1
+    for k in range(position, tally.size):
+        factor.columns[k] = factor.columns[k + 1]
+    if position >= tally.ready:
+        return
+    tally.ready -= 1
+    for i in range(tally.ready + 1):
+        row = R[i, max(position, i - 1) : tally.ready + 1]
+        for k in range(len(row) - 1):
+            row[k] = row[k + 1]
+    for k in range(position, tally.ready):
+        upper, lower = R[k, k : tally.ready], R[k + 1, k : tally.ready]
+        pivot = np.sqrt(upper[0] * upper[0] + lower[0] * lower[0])
+        cosine, sine = upper[0] / pivot, lower[0] / pivot
+        factor.ridges[k], factor.shares[k] = (
+            factor.ridges[k + 1],
+            factor.shares[k + 1] / sine / sine,
+        )
+        for i in range(len(upper)):
+            a, b = upper[i], lower[i]
+            upper[i], lower[i] = cosine * a + sine * b, cosine * b - sine * a
+
+
+@step
+def solve_lower(R: Array, x: Array) -> None:
+    """Overwrite x with R⁻ᵀx."""
+    for i in range(len(x)):
+        x[i] /= R[i, i]
+        add_scaled(x[i + 1 :], -x[i], R[i, i + 1 :])
+
+
+@step
+def solve_upper(R: Array, x: Array) -> None:
+    """Overwrite x with R⁻¹x."""
+    for i in range(len(x) - 1, -1, -1):
+        x[i] = (x[i] - inner(x[i + 1 :], R[i, i + 1 :])) / R[i, i]

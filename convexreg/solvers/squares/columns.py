@@ -1,0 +1,104 @@
+"""Products with the columns of a matrix, dense or sparse, under one compiled type."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from convexreg.core.types import Array, Matrix
+from convexreg.solvers.squares.jit import step
+
+NO_INDICES = np.empty(0, np.uint32)
+
+
+class Columns(NamedTuple):
+    """Column j is ``values[starts[j]:starts[j + 1]]``. Only a sparse matrix has ``indices``."""
+
+    values: Array
+    indices: Array
+    starts: Array
+    dense: bool
+
+
+def plain(array: Array) -> Array:
+    """The array, copied if its layout or flags would make Numba compile a second time."""
+    return array if array.flags.carray else array.copy()
+
+
+def columns_of(Z: Matrix) -> Columns:
+    if isinstance(Z, np.ndarray):
+        return Columns(plain(Z.ravel("F")), NO_INDICES, np.arange(0, Z.size + 1, len(Z)), True)
+    # Unsigned indices spare a test for negative ones at each entry.
+    indices = plain(Z.indices.astype(np.int32, copy=False)).view(np.uint32)
+    return Columns(plain(Z.data), indices, Z.indptr.astype(np.int64), False)
+
+
+@step
+def inner(a: Array, b: Array) -> float:
+    """The inner product over the length of ``a``."""
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@step
+def add_scaled(out: Array, scale: float, a: Array) -> None:
+    """Add ``scale * a`` over the length of ``out``."""
+    for i in range(len(out)):
+        out[i] += scale * a[i]
+
+
+@step
+def fill(out: Array, value: float) -> None:
+    for i in range(len(out)):
+        out[i] = value
+
+
+@step
+def dot(Z: Columns, j: int, vector: Array) -> float:
+    """Column j times a vector."""
+    z = Z.values[Z.starts[j] : Z.starts[j + 1]]
+    if Z.dense:
+        return inner(z, vector)
+    indices, total = Z.indices[Z.starts[j] :], 0.0
+    for e in range(len(z)):
+        total += z[e] * vector[indices[e]]
+    return total
+
+
+@step
+def weighted_norm(Z: Columns, j: int, rows: Array) -> float:
+    z, total = Z.values[Z.starts[j] : Z.starts[j + 1]], 0.0
+    if Z.dense:
+        for i in range(len(z)):
+            total += rows[i] * z[i] * z[i]
+    else:
+        indices = Z.indices[Z.starts[j] :]
+        for e in range(len(z)):
+            total += rows[indices[e]] * z[e] * z[e]
+    return np.sqrt(total)
+
+
+@step
+def add_column(out: Array, scale: float, Z: Columns, j: int) -> None:
+    z = Z.values[Z.starts[j] : Z.starts[j + 1]]
+    if Z.dense:
+        add_scaled(out, scale, z)
+    else:
+        indices = Z.indices[Z.starts[j] :]
+        for e in range(len(z)):
+            out[indices[e]] += scale * z[e]
+
+
+@step
+def add_columns(out: Array, scales: Array, Z: Columns, which: Array) -> None:
+    """Add ``Z[:, which] @ scales``. Four dense columns share a pass over ``out``."""
+    grouped = len(which) // 4 * 4 if Z.dense else 0
+    for k in range(0, grouped, 4):
+        a, b = Z.values[Z.starts[which[k]] :], Z.values[Z.starts[which[k + 1]] :]
+        c, d = Z.values[Z.starts[which[k + 2]] :], Z.values[Z.starts[which[k + 3]] :]
+        sa, sb, sc, sd = scales[k], scales[k + 1], scales[k + 2], scales[k + 3]
+        for i in range(len(out)):
+            out[i] += sa * a[i] + sb * b[i] + sc * c[i] + sd * d[i]
+    for k in range(grouped, len(which)):
+        add_column(out, scales[k], Z, which[k])

@@ -1,0 +1,200 @@
+"""The loss as a quadratic in a working set of columns.
+
+A row whose residual is within δ has ``curvature`` w and ``pull`` w·y; any other has curvature 0
+and pull ±w·δ. While no row changes sides, and θ is zero outside the working set, the downhill
+gradient of the loss is ``Zᵀ pull − Zᵀ diag(curvature) Z θ``. This module keeps those two products,
+``moments`` and ``matrix``, as columns join and as rows change sides or weights.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from convexreg.core.types import Array
+from convexreg.solvers.squares.columns import Columns, add_column, dot, fill
+from convexreg.solvers.squares.jit import step
+
+#: Rows in a strip of a dense product, which then stays in the cache.
+STRIP = 1024
+#: A sum of squares that updates have brought below this share of its peak is mostly rounding.
+CANCELLED = 1e-3
+
+TALLY = np.dtype(
+    [
+        ("size", np.int64),  # Slots taken.
+        ("ready", np.int64),  # Slots whose products are computed.
+        ("updates", np.int64),  # Rows updated since they were computed afresh.
+        ("energy", np.float64),  # Σ pull² / w: under the square loss, Σ w y².
+        ("peak", np.float64),  # The largest energy since then.
+    ]
+)
+
+
+class Gram(NamedTuple):
+    tally: Array
+    #: For each its slot or −1.
+    slots: Array
+    # By slot.
+    columns: Array
+    matrix: Array
+    moments: Array
+    peaks: Array
+    # By row.
+    curvature: Array
+    pull: Array
+    # Work space: two vectors by row, and four by slot.
+    changes: Array
+    panel: Array
+
+
+def empty_gram(n: int, p: int, capacity: int) -> Gram:
+    slots = np.empty(p, np.int64)
+    slots.fill(-1)
+    return Gram(
+        np.zeros(1, TALLY),
+        slots,
+        np.empty(capacity, np.int64),
+        np.empty((capacity, capacity)),
+        np.empty(capacity),
+        np.empty(capacity),
+        np.zeros(n),
+        np.zeros(n),
+        np.empty((2, n)),
+        np.zeros((4, capacity)),
+    )
+
+
+@step
+def admit(gram: Gram, j: int) -> None:
+    """Give column j a slot. Its products wait for `complete`."""
+    tally = gram.tally[0]
+    gram.slots[j], gram.columns[tally.size] = tally.size, j
+    tally.size += 1
+
+
+@step
+def shrink(gram: Gram, theta: Array, sides: Array) -> None:
+    """Keep only the columns that are active or not zero. Their products wait for `complete`."""
+    tally = gram.tally[0]
+    size, tally.size, tally.ready = tally.size, 0, 0
+    for slot in range(size):
+        j = gram.columns[slot]
+        gram.slots[j] = -1
+        if theta[j] != 0 or sides[j] != 0:
+            admit(gram, j)
+
+
+@step
+def complete(gram: Gram, Z: Columns) -> None:
+    """Compute the products of the slots that lack them."""
+    tally, matrix, columns = gram.tally[0], gram.matrix, gram.columns
+    first, size = tally.ready, tally.size
+    if first == 0:
+        tally.updates, tally.peak = 0, tally.energy
+    if Z.dense and size - first > 1:
+        for a in range(first, size):
+            fill(matrix[a, :size], 0.0)
+        for top in range(0, len(gram.pull), STRIP):
+            for a in range(first, size, 4):
+                for b in range(0, min(a + 4, size), 4):
+                    add_tile(matrix, Z, columns[:size], gram.curvature, top, a, b)
+    else:
+        weighted = gram.changes[0]
+        for a in range(first, size):
+            fill(weighted, 0.0)
+            add_column(weighted, 1.0, Z, columns[a])
+            for i in range(len(weighted)):
+                weighted[i] *= gram.curvature[i]
+            for b in range(a + 1):
+                matrix[a, b] = dot(Z, columns[b], weighted)
+    for a in range(first, size):
+        gram.moments[a], gram.peaks[a] = dot(Z, columns[a], gram.pull), matrix[a, a]
+        for b in range(a):
+            matrix[b, a] = matrix[a, b]
+    tally.ready = size
+
+
+@step
+def add_tile(
+    matrix: Array, Z: Columns, columns: Array, curvature: Array, top: int, a: int, b: int
+) -> None:
+    """Add a strip's share of the 4 by 4 entries from (a, b), summing all sixteen in registers."""
+    last, n, strip = len(columns) - 1, len(curvature), Z.values[top:]
+    a0, a1 = strip[n * columns[a] :], strip[n * columns[min(a + 1, last)] :]
+    a2, a3 = strip[n * columns[min(a + 2, last)] :], strip[n * columns[min(a + 3, last)] :]
+    b0, b1 = strip[n * columns[b] :], strip[n * columns[min(b + 1, last)] :]
+    b2, b3 = strip[n * columns[min(b + 2, last)] :], strip[n * columns[min(b + 3, last)] :]
+    w = curvature[top : top + STRIP]
+    s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = u0 = u1 = u2 = u3 = v0 = v1 = v2 = v3 = 0.0
+    for i in range(len(w)):
+        s, t, u, v = w[i] * a0[i], w[i] * a1[i], w[i] * a2[i], w[i] * a3[i]
+        z0, z1, z2, z3 = b0[i], b1[i], b2[i], b3[i]
+        s0, s1, s2, s3 = s0 + s * z0, s1 + s * z1, s2 + s * z2, s3 + s * z3
+        t0, t1, t2, t3 = t0 + t * z0, t1 + t * z1, t2 + t * z2, t3 + t * z3
+        u0, u1, u2, u3 = u0 + u * z0, u1 + u * z1, u2 + u * z2, u3 + u * z3
+        v0, v1, v2, v3 = v0 + v * z0, v1 + v * z1, v2 + v * z2, v3 + v * z3
+    sums = (s0, s1, s2, s3, t0, t1, t2, t3, u0, u1, u2, u3, v0, v1, v2, v3)
+    for down in range(min(4, last + 1 - a)):
+        for across in range(min(4, last + 1 - b)):
+            matrix[a + down, b + across] += sums[4 * down + across]
+
+
+@step
+def reweigh(gram: Gram, Z: Columns, rows: Array, y: Array, delta: Array, residuals: Array) -> bool:
+    """Follow the rows' weights and sides, and return whether any changed.
+
+    A few changed rows update the products. Otherwise all of them wait for `complete`.
+    """
+    tally, curvature, pull = gram.tally[0], gram.curvature, gram.pull
+    bends, tugs = gram.changes[0], gram.changes[1]
+    changed, energy = 0, 0.0
+    for i in range(len(y)):
+        w, r, target, edge = rows[i], residuals[i], y[i], delta[i]
+        within = abs(r) <= edge
+        target = target if within else np.copysign(edge, r)
+        bend = w if within else 0.0
+        changed += (bend != curvature[i]) | (w * target != pull[i])
+        bends[i], tugs[i] = bend, w * target
+        energy += w * target * target
+    if changed == 0:
+        return False
+    tally.energy, tally.peak = energy, max(tally.peak, energy)
+    tally.updates += changed
+    worn = tally.updates > 8 * len(y) or energy < CANCELLED * tally.peak
+    if worn or 4 * changed > len(y) or not Z.dense:
+        tally.ready = 0
+    if tally.ready > 0:
+        update_rows(gram, Z)
+    for i in range(len(y)):
+        curvature[i], pull[i] = bends[i], tugs[i]
+    for slot in range(tally.ready):
+        gram.peaks[slot] = max(gram.peaks[slot], gram.matrix[slot, slot])
+        if gram.matrix[slot, slot] < CANCELLED * gram.peaks[slot]:
+            tally.ready = 0
+    return True
+
+
+@step
+def update_rows(gram: Gram, Z: Columns) -> None:
+    """Bring the products to the curvature and pull in ``changes``, four changed rows at a time."""
+    size, panel, n = gram.tally[0].ready, gram.panel, len(gram.pull)
+    bends, tugs = gram.changes[0], gram.changes[1]
+    z0, z1, z2, z3 = panel[0], panel[1], panel[2], panel[3]
+    held, w0, w1, w2, w3 = 0, 0.0, 0.0, 0.0, 0.0
+    for i in range(n):
+        if bends[i] != gram.curvature[i] or tugs[i] != gram.pull[i]:
+            z, tug = panel[held], tugs[i] - gram.pull[i]
+            for slot in range(size):
+                z[slot] = Z.values[gram.columns[slot] * n + i]
+                gram.moments[slot] += tug * z[slot]
+            bend = bends[i] - gram.curvature[i]
+            w0, w1 = bend if held == 0 else w0, bend if held == 1 else w1
+            w2, w3 = bend if held == 2 else w2, bend if held == 3 else w3
+            held += 1
+        if held == 4 or (held > 0 and i == n - 1):
+            for a in range(size):
+                out = gram.matrix[a]
+                s0, s1, s2, s3 = w0 * z0[a], w1 * z1[a], w2 * z2[a], w3 * z3[a]
+                for b in range(size):
+                    out[b] += s0 * z0[b] + s1 * z1[b] + s2 * z2[b] + s3 * z3[b]
+            held, w0, w1, w2, w3 = 0, 0.0, 0.0, 0.0, 0.0

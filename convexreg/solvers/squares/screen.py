@@ -1,0 +1,73 @@
+"""Safe bounds on ``Zᵀv`` that spare most of its products.
+
+The scores v of neighbouring solutions lie close to a small subspace. With ``Zᵀq`` kept for a few
+earlier directions q, write ``v = Σ a·q + rest``: the first part's products are known, and by
+Cauchy–Schwarz a column's product with the second is at most ``‖z‖ ‖rest‖``. Only the columns that
+this leaves in doubt are multiplied out. When they have cost as much as a pass over Z, one such
+pass adds ``rest`` to the directions.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from convexreg.core.types import Array
+from convexreg.solvers.squares.columns import Columns, add_scaled, dot, fill, inner
+from convexreg.solvers.squares.jit import step
+
+MOST_DIRECTIONS = 12
+
+TALLY = np.dtype([("size", np.int64), ("debt", np.int64)])
+
+
+class Screen(NamedTuple):
+    tally: Array
+    #: The directions, and a last row for ``rest``.
+    directions: Array
+    #: Their products with Z, and a last row for the estimate of ``Zᵀv``.
+    products: Array
+    norms: Array
+
+
+def empty_screen(n: int, p: int, entries: int) -> Screen:
+    """A screen that takes a small part of the memory of a matrix with so many entries."""
+    rows = min(entries // (8 * (n + p)) + 1, MOST_DIRECTIONS) + 1
+    return Screen(np.zeros(1, TALLY), np.empty((rows, n)), np.empty((rows, p)), np.empty(p))
+
+
+@step
+def estimate(screen: Screen, Z: Columns, scores: Array, l1: Array) -> float:
+    """Estimate ``Zᵀ scores`` in the last row of ``products``, to the result times ``norms``."""
+    tally, norms = screen.tally[0], screen.norms
+    rest, guess = screen.directions[-1], screen.products[-1]
+    fill(guess, 0.0)
+    for i in range(len(rest)):
+        rest[i] = scores[i]
+    for k in range(tally.size):
+        along = inner(rest, screen.directions[k])
+        add_scaled(rest, -along, screen.directions[k])
+        add_scaled(guess, along, screen.products[k])
+    error = np.sqrt(inner(rest, rest))
+    rounding = 1e-14 * np.sqrt(inner(scores, scores))
+    first = tally.size == 0
+    if not first:
+        doubtful = 0
+        for j in range(len(guess)):
+            doubtful += abs(abs(guess[j]) - l1[j]) < error * norms[j]
+        tally.debt += doubtful
+        if tally.debt < len(guess) or error <= rounding:
+            return error + rounding
+    if tally.size == len(screen.products) - 1:
+        tally.size, rest, error = 0, scores, np.sqrt(inner(scores, scores))
+        fill(guess, 0.0)
+    direction, products = screen.directions[tally.size], screen.products[tally.size]
+    for i in range(len(rest)):
+        direction[i] = rest[i] / error if error > 0 else 0.0
+    for j in range(len(guess)):
+        products[j] = dot(Z, j, direction)
+        if first:
+            z = Z.values[Z.starts[j] : Z.starts[j + 1]]
+            norms[j] = np.sqrt(inner(z, z))
+    add_scaled(guess, error, products)
+    tally.size, tally.debt = tally.size + 1, 0
+    return rounding

@@ -1,0 +1,42 @@
+"""Quadratic blocks as extra rows of the data, with a zero in the intercept's column."""
+
+import numpy as np
+from scipy import sparse
+
+from convexreg.core.atoms import Square
+from convexreg.core.subproblem import Subproblem, Weights
+from convexreg.core.types import Array, Matrix
+
+
+def declines_blocks(problem: Subproblem, weights: Weights) -> str | None:
+    """Why the blocks cannot be written as rows, or None if they can."""
+    for block, strengths in zip(problem.blocks, weights.blocks, strict=True):
+        if not isinstance(block.atom, Square) or block.groups is not None:
+            return "it takes no penalty on groups or combinations of coefficients but a quadratic"
+        if np.isinf(strengths).any():
+            return "it takes no quadratic penalty of infinite weight"
+    return None
+
+
+def stack_data(problem: Subproblem) -> tuple[Matrix, Array]:
+    """Z and y with the blocks' rows below. Z stays dense unless those would outweigh it."""
+    Z, y = problem.design.Z, problem.design.y
+    if not problem.blocks:
+        return Z, y
+    offsets = [np.broadcast_to(block.offset, block.matrix.shape[0]) for block in problem.blocks]
+    extra = sparse.vstack([sparse.csr_array(block.matrix) for block in problem.blocks])
+    extra = sparse.hstack([sparse.csr_array((extra.shape[0], 1)), extra])
+    if sparse.issparse(Z) or extra.shape[0] * extra.shape[1] > 2 * (Z.size + extra.nnz) + 1e6:
+        Z = sparse.vstack([sparse.csc_array(Z), extra], format="csc")
+    else:
+        Z = np.hstack([Z.T, extra.T.toarray()]).T
+    return Z, np.concatenate([y, *offsets])
+
+
+def stack_rows(weights: Weights) -> Array:
+    """The weights of the stacked rows: a row for each member, or one that all share."""
+    if not weights.blocks:
+        return weights.rows
+    parts = (weights.rows, *weights.blocks)
+    members = max(map(len, parts))
+    return np.hstack([np.broadcast_to(part, (members, part.shape[1])) for part in parts])
