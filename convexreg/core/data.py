@@ -1,0 +1,166 @@
+"""Users' data, checked once and held as float64 arrays."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from convexreg.core.types import Array, Matrix
+
+Names = tuple[Any, ...] | None
+
+
+@dataclass(eq=False)
+class Data:
+    """Checked data. ``X`` and ``y`` may be the caller's own arrays: nobody writes to them."""
+
+    X: Matrix
+    y: Array
+    #: Non-negative, with sum 1.
+    weights: Array
+    #: A DataFrame's column names.
+    names: Names = None
+
+    @property
+    def n(self) -> int:
+        return self.X.shape[0]
+
+    @property
+    def p(self) -> int:
+        return self.X.shape[1]
+
+    def take(self, rows: Array) -> "Data":
+        return Data(self.X[rows], self.y[rows], normalised(self.weights[rows]), self.names)
+
+    def reweighted(self, factors: Array) -> "Data":
+        return replace(self, weights=normalised(self.weights * factors, "row_weights"))
+
+    def per_column(self, value: Any, argument: str, default: float | None = None) -> Array:
+        """A float for each column, from a number, a sequence, or a mapping from column names."""
+        if isinstance(value, Mapping):
+            value = self.by_name(value, argument, default)
+        return as_vector(value, self.p, argument, "column of X")
+
+    def by_name(self, mapping: Mapping[Any, Any], argument: str, default: Any) -> list[Any]:
+        """A mapping's entries in the columns' order. Without names, the keys are positions."""
+        names = range(self.p) if self.names is None else self.names
+        if unknown := [key for key in mapping if key not in names]:
+            raise ValueError(f"{argument} names {unknown}, which X has no columns for.")
+        return [mapping.get(name, default) for name in names]
+
+    def matrix(self, value: Any, argument: str) -> Matrix:
+        """A matrix that acts on the coefficients. A DataFrame or a mapping may name its columns."""
+        if isinstance(value, Mapping):
+            value = self.by_name(value, argument, 0.0)
+        elif isinstance(value, pd.DataFrame) and self.names is not None:
+            value = np.column_stack(self.by_name(dict(value.items()), argument, np.zeros(len(value))))
+        matrix = as_matrix(value, argument)
+        if matrix.shape[1] != self.p:
+            raise ValueError(f"{argument} has {matrix.shape[1]} columns, but X has {self.p}.")
+        return matrix
+
+
+def check_data(X: Any, y: Any, sample_weight: Any = None) -> Data:
+    """Check the arguments that every verb takes."""
+    matrix, names = check_design(X)
+    n = matrix.shape[0]
+    if sample_weight is None:
+        weights = np.full(n, 1 / n)
+    else:
+        weights = normalised(_check_column(sample_weight, "sample_weight", X, n))
+    return Data(matrix, _check_column(y, "y", X, n), weights, names)
+
+
+def check_design(X: Any) -> tuple[Matrix, Names]:
+    """X as a float64 array or a compressed sparse array, and its column names."""
+    names = None
+    if isinstance(X, pd.DataFrame):
+        names, X = tuple(X.columns), _numbers(X, "X")
+    X = check_array(X, accept_sparse=("csc", "csr"), dtype=np.float64, input_name="X")
+    if sparse.issparse(X):
+        X = sparse.csc_array(X) if X.format == "csc" else sparse.csr_array(X)
+    return X, names
+
+
+def _numbers(table: pd.DataFrame, argument: str) -> Array:
+    """A table's values, or an error that names the columns at fault."""
+    table = table.infer_objects()
+    if text := [name for name, dtype in table.dtypes.items() if dtype.kind not in "biuf"]:
+        raise ValueError(
+            f"{argument} has columns that are not numeric: {text}. Encode text and categories "
+            "(pandas.get_dummies), and turn dates into numbers."
+        )
+    values = table.to_numpy(dtype=np.float64, na_value=np.nan)
+    if not (complete := np.isfinite(values).all(axis=0)).all():
+        raise ValueError(f"{argument} has NaN or infinity in {list(table.columns[~complete])}.")
+    return values
+
+
+def _check_column(values: Any, argument: str, X: Any, n: int) -> Array:
+    if values is None:
+        raise ValueError(f"This method requires {argument} to be passed, but the target y is None.")
+    if isinstance(values, pd.Series | pd.DataFrame):
+        if isinstance(X, pd.DataFrame) and _is_shuffled(values.index, X.index):
+            raise ValueError(
+                f"The index of {argument} is in another order than that of X. Align them with "
+                f"{argument}.loc[X.index], or pass {argument}.to_numpy() to go by position."
+            )
+        values = _numbers(pd.DataFrame(values), argument)
+    column = check_array(values, ensure_2d=False, dtype=np.float64, input_name=argument)
+    if column.shape not in ((n,), (n, 1)):
+        raise ValueError(f"{argument} has shape {column.shape}, but X has {n} rows.")
+    return column.ravel()
+
+
+def _is_shuffled(index: pd.Index, reference: pd.Index) -> bool:
+    return len(index) == len(reference) and not (
+        index.equals(reference) or not index.isin(reference).all()
+    )
+
+
+def normalised(weights: Array, argument: str = "sample_weight") -> Array:
+    if not (weights.min() >= 0 and weights.max() < np.inf):
+        raise ValueError(f"{argument} must be finite and not negative.")
+    if not weights.any():
+        raise ValueError(f"{argument} is zero for all rows: some weight must be positive.")
+    weights = weights / weights.max()
+    return weights / weights.sum()
+
+
+def as_floats(value: Any, argument: str) -> Array:
+    """An array without NaN. Infinity has a meaning in bounds and weights."""
+    try:
+        array = np.asarray(value, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{argument} must hold numbers, not {value!r}.") from error
+    if np.isnan(array).any():
+        raise ValueError(f"{argument} has NaN or a missing entry.")
+    return array
+
+
+def as_vector(value: Any, size: int, argument: str, each: str) -> Array:
+    """``size`` floats, from that many or from one number."""
+    array = as_floats(value, argument)
+    if array.ndim == 0:
+        return np.full(size, array)
+    if array.shape not in ((size,), (size, 1)):
+        raise ValueError(f"{argument} has shape {array.shape}, but needs {size}: one a {each}.")
+    return array.ravel()
+
+
+def as_matrix(value: Any, argument: str) -> Matrix:
+    """A finite matrix, dense or ``csr_array``. A vector is one row."""
+    if sparse.issparse(value):
+        return sparse.csr_array(check_array(value, "csr", dtype=np.float64, input_name=argument))
+    matrix = np.atleast_2d(as_floats(value, argument))
+    if matrix.ndim != 2 or not np.isfinite(matrix).all():
+        raise ValueError(f"{argument} must be a matrix of finite numbers.")
+    return matrix
+
+
+def dense(matrix: Matrix) -> Array:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix

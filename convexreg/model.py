@@ -1,0 +1,119 @@
+"""A regression method, as a value."""
+
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
+
+import numpy as np
+
+from convexreg.core.data import Data, as_vector
+from convexreg.core.declaration import Declaration
+from convexreg.core.types import Array
+from convexreg.terms.base import Loss, Penalty, Shrinkage, Sum
+from convexreg.terms.constraints import Box, LinearConstraint
+
+
+class Model(Declaration):
+    """Minimise mean loss + penalty, subject to constraints.
+
+    Parameters
+    ----------
+    loss
+        A function of the residuals, such as ``Quantile(0.5)``.
+    penalty
+        A function of the coefficients, or a sum of them. The intercept is never penalised.
+    constraints
+        `NonNegative`, `Bounds`, `Equality`, `Inequality`, or functions from the CVXPY variable of
+        the coefficients to a list of CVXPY constraints.
+    fit_intercept
+        Whether there is an intercept.
+    standardize
+        True puts the penalty on the coefficients of columns with unit variance, ``"robust"`` of
+        columns with unit MAD. Results, priors and constraints stay in your units.
+    row_weights
+        A weight for each row, or a rule such as `Leverage`. It multiplies ``sample_weight``.
+
+    Examples
+    --------
+    >>> import convexreg as cr
+    >>> model = cr.Model(cr.Quantile(0.9), cr.SCAD(0.1), [cr.NonNegative()])
+    >>> model.with_params(penalty__alpha=0.2)
+    Model(Quantile(0.9), SCAD(0.2), [NonNegative()])
+    """
+
+    loss: Loss
+    penalty: Penalty | None = None
+    constraints: Any = ()
+    _: KW_ONLY
+    fit_intercept: bool = True
+    standardize: bool | str = False
+    row_weights: Any = None
+
+    per_row: ClassVar = {"row_weights": 1}
+
+    def check(self) -> None:
+        if not isinstance(self.constraints, tuple):
+            self.__dict__["constraints"] = () if self.constraints is None else (self.constraints,)
+        if not isinstance(self.loss, Loss):
+            raise TypeError(f"loss must be a loss such as Squared(), not {self.loss!r}.")
+        if not isinstance(self.penalty, Penalty | None):
+            raise TypeError(f"penalty must be a penalty such as L1(0.1), not {self.penalty!r}.")
+        for constraint in self.constraints:
+            known = isinstance(constraint, Box | LinearConstraint)
+            if isinstance(constraint, type) or not (known or callable(constraint)):
+                raise TypeError(
+                    "constraints must hold constraints such as NonNegative(), or functions of the "
+                    f"coefficients, not {constraint!r}."
+                )
+        if not isinstance(self.fit_intercept, bool):
+            raise TypeError(f"fit_intercept must be True or False, not {self.fit_intercept!r}.")
+        if self.standardize not in (False, True, "robust"):
+            raise ValueError(f'standardize must be a bool or "robust", not {self.standardize!r}.')
+
+    @property
+    def penalties(self) -> tuple[Penalty, ...]:
+        """The parts of the penalty."""
+        return () if self.penalty is None else self.penalty.parts
+
+    @property
+    def convex(self) -> bool:
+        """Whether every term is convex."""
+        return self.loss.convex and (self.penalty is None or self.penalty.convex)
+
+    @property
+    def unset_strengths(self) -> tuple[int, ...]:
+        """The places in `penalties` of those whose strength is still to be chosen."""
+        parts = enumerate(self.penalties)
+        return tuple(k for k, part in parts if isinstance(part, Shrinkage) and part.alpha is None)
+
+    def with_penalties(self, parts: Any) -> "Model":
+        """A copy whose penalty is the sum of these parts."""
+        parts = tuple(parts)
+        return self.unchecked(penalty=Sum(parts) if len(parts) > 1 else next(iter(parts), None))
+
+    def with_strengths(self, places: tuple[int, ...], alphas: Any) -> "Model":
+        """A copy with new strengths for the penalties in these places."""
+        parts = list(self.penalties)
+        for place, alpha in zip(places, alphas, strict=True):
+            parts[place] = parts[place].unchecked(alpha=None if alpha is None else float(alpha))
+        return self.with_penalties(parts)
+
+    def weigh(self, data: Data) -> Data:
+        """The data with the row weights multiplied in, once those are numbers."""
+        if self.row_weights is None or self.rule("row_weights") is not None:
+            return data
+        return data.reweighted(as_vector(self.row_weights, data.n, "row_weights", "row of X"))
+
+    def counted(self, data: Data) -> tuple["Model", Data, Array | None]:
+        """The model and the weighed data on the rows of positive weight, and those if not all."""
+        weighed = self.weigh(data)
+        model = self if weighed is data else self.unchecked(row_weights=None)
+        if weighed.weights.all():
+            return model, weighed, None
+        rows = np.flatnonzero(weighed.weights)
+        return model.take(rows, data.n), weighed.take(rows), rows
+
+    def resample(self, data: Data, rows: Array) -> tuple["Model", Data]:
+        """The model and the data on a resample of the rows."""
+        sample = data.take(rows)
+        counts = np.count_nonzero(data.weights), np.count_nonzero(sample.weights)
+        return self.take(rows, data.n).resized(*map(int, counts)), sample

@@ -1,0 +1,298 @@
+"""The kinds of term. Built-in terms and users' own are written against the same classes."""
+
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar, Self
+
+import cvxpy as cp
+import numpy as np
+
+from convexreg.core import atoms
+from convexreg.core.atoms import Atom
+from convexreg.core.data import as_floats
+from convexreg.core.declaration import Declaration, Rule, changed, numbered
+from convexreg.core.subproblem import Design
+from convexreg.core.types import Array, Expression
+
+
+class Loss(Declaration):
+    """A function of the residuals. Unless it says otherwise, the weighted mean of an atom."""
+
+    convex: ClassVar[bool] = True
+    #: Whether the loss ignores a shift of all residuals, and so leaves the intercept open.
+    ignores_shift: ClassVar[bool] = False
+
+    @property
+    def degree(self) -> float:
+        """The power of the units of y that the loss is measured in."""
+        return 2
+
+    @property
+    def levels(self) -> int:
+        """The number of intercepts."""
+        return 1
+
+    @property
+    def central_level(self) -> int:
+        """The intercept that predicts."""
+        return 0
+
+    @property
+    def multiple(self) -> float:
+        """The loss is this many times the weighted mean of its atom."""
+        return 1.0
+
+    def atom(self) -> Atom:
+        raise NotImplementedError
+
+    def whiten(self, design: Design, weights: Array) -> tuple[Design, Array]:
+        """Rows, and their weights, whose residuals are independent."""
+        return design, weights
+
+    def misfit(self, loss: Array, spread: float) -> Array:
+        """The first term of an information criterion. Rounding errors count as a perfect fit."""
+        return 2 / self.degree * np.log(np.maximum(loss, (1e-10 * spread) ** self.degree))
+
+
+class ConvexLoss(Loss):
+    """A convex loss of your own: give its CVXPY expression, one entry a row.
+
+    >>> import cvxpy as cp, numpy as np, convexreg as cr
+    >>> class LogCosh(cr.ConvexLoss):
+    ...     def expression(self, residual):
+    ...         return cp.logistic(2 * residual) - residual - np.log(2)
+    >>> cr.check_term(LogCosh())
+    """
+
+    def expression(self, residual: Expression) -> Expression:
+        raise NotImplementedError(f"{type(self).__name__} must define expression(self, residual).")
+
+    def atom(self) -> Atom:
+        _check_convex(self, self.expression(cp.Variable(3)), (3,), "one entry a row")
+        return atoms.Custom(self.expression)
+
+
+class ConcaveVectorLoss(Loss):
+    """A concave, increasing function of the whole vector u of squared residuals.
+
+    Both methods take u with a row for each member of a batch, and row weights with sum 1.
+    """
+
+    convex = False
+    #: Whether the gradient changes gradually, so that extrapolating the steps pays.
+    smooth: ClassVar[bool] = True
+
+    def total(self, u: Array, weights: Array) -> Array:
+        """The loss of each member."""
+        raise NotImplementedError
+
+    def gradient(self, u: Array, weights: Array) -> Array:
+        """The derivative of `total` in u."""
+        raise NotImplementedError
+
+    def atom(self) -> Atom:
+        return atoms.Square()
+
+
+class ConcaveLoss(ConcaveVectorLoss):
+    """A loss of your own that is a concave, increasing function of ``u = residual**2``.
+
+    >>> import numpy as np, convexreg as cr
+    >>> class Cauchy(cr.ConcaveLoss):
+    ...     def value(self, u): return np.log1p(u)
+    ...     def slope(self, u): return 1 / (1 + u)
+    >>> cr.check_term(Cauchy())
+    """
+
+    def value(self, u: Array) -> Array:
+        raise NotImplementedError(f"{type(self).__name__} must define value(self, u).")
+
+    def slope(self, u: Array) -> Array:
+        raise NotImplementedError(f"{type(self).__name__} must define slope(self, u).")
+
+    def total(self, u: Array, weights: Array) -> Array:
+        return self.value(u) @ weights
+
+    def gradient(self, u: Array, weights: Array) -> Array:
+        return self.slope(u) * weights
+
+
+class Penalty(Declaration):
+    """A function of the coefficients. Penalties add."""
+
+    @property
+    def convex(self) -> bool:
+        return True
+
+    @property
+    def parts(self) -> tuple["Penalty", ...]:
+        return (self,)
+
+    def __add__(self, other: Any) -> "Penalty":
+        return Sum(self.parts + other.parts) if isinstance(other, Penalty) else NotImplemented
+
+
+class Sum(Penalty):
+    """Several penalties. Their parameters are named ``0__alpha``, ``1__alpha`` and so on."""
+
+    terms: tuple[Penalty, ...]
+
+    @property
+    def convex(self) -> bool:
+        return all(term.convex for term in self.terms)
+
+    @property
+    def parts(self) -> tuple[Penalty, ...]:
+        return self.terms
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        parameters = numbered(self.terms)
+        for place, term in enumerate(self.terms if deep else ()):
+            parameters |= {f"{place}__{name}": value for name, value in term.get_params().items()}
+        if deep and len(keys := self._strength_keys()) == 1:
+            parameters["alpha"] = parameters[keys[0]]
+        return parameters
+
+    def with_params(self, **changes: Any) -> Self:
+        if "alpha" in changes:
+            if len(keys := self._strength_keys()) != 1:
+                raise ValueError(f"This sum has {len(keys)} strengths: name one of {keys}.")
+            changes[keys[0]] = changes.pop("alpha")
+        terms = changed(numbered(self.terms), changes, "This sum").values()
+        return type(self)(tuple(part for term in terms if term is not None for part in term.parts))
+
+    def _strength_keys(self) -> list[str]:
+        return [f"{k}__alpha" for k, term in enumerate(self.terms) if isinstance(term, Shrinkage)]
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.terms))
+
+
+class ResidualScale(Rule):
+    """``multiple * s**power``, for the robust residual scale s."""
+
+    multiple: float = 1.0
+    power: float = 1.0
+
+    def resolve(self, context: Any) -> float:
+        return self.multiple * context.scale() ** self.power
+
+
+class Shrinkage(Penalty):
+    """A penalty with a strength: a sum over the sizes t of coefficients, groups or contrasts.
+
+    Parameters
+    ----------
+    alpha
+        The strength. None leaves it to `path` and `tune`.
+    weights
+        A factor on the strength of each column, group or row of ``operator``: a sequence, a
+        mapping from names, or `Adaptive`. 0 leaves an entry free and ``inf`` removes it.
+    groups
+        A label for each column, None for a free one; t is then each group's Euclidean norm.
+    size_weights
+        Whether a group's strength grows with the root of its size.
+    operator
+        A matrix D; t is then ``|D @ coef|``.
+    scale
+        c turns the penalty p(t) into ``c**q * p(t / c)``, for a loss of degree q. ``"auto"`` is
+        the robust residual scale, which frees the strength from the units of y.
+    """
+
+    alpha: Any = None
+    _: KW_ONLY
+    weights: Any = None
+    groups: Any = None
+    size_weights: bool = True
+    operator: Any = None
+    scale: Any = 1.0
+
+    automatic: ClassVar = {"scale": ResidualScale()}
+
+    def check(self) -> None:
+        name = type(self).__name__
+        if self.alpha is not None:
+            self.check_number("alpha", closed="left")
+        self.check_number("scale")
+        if self.groups is not None and self.operator is not None:
+            raise ValueError(f"{name} takes groups or an operator, not both.")
+        if self.weights is not None and self.rule("weights") is None:
+            values = list(self.weights.values()) if isinstance(self.weights, dict) else self.weights
+            if (as_floats(values, f"{name}: weights") < 0).any():
+                raise ValueError(f"{name}: weights must not be negative.")
+
+    def at(self, alpha: Array, weights: Array | float) -> Self:
+        """This penalty with a strength for each member of a batch and for each entry."""
+        return self.unchecked(alpha=alpha * weights)
+
+    def atoms(self) -> tuple[Atom, ...]:
+        """The atoms of t that the penalty, or its tangent, is a weighted sum of."""
+        return (atoms.Abs(),)
+
+    def tangent(self, t: Array | float) -> tuple[Array, ...]:
+        """The weights of `atoms` at t."""
+        raise NotImplementedError
+
+    def value(self, t: Array) -> Array:
+        return sum(w * atom.value(t) for atom, w in zip(self.atoms(), self.tangent(t), strict=True))
+
+
+class ConcavePenalty(Shrinkage):
+    """A penalty of your own that is a concave, increasing function of ``t = |coef|``.
+
+    ``self.alpha`` may be an array that broadcasts against t, so use NumPy's functions on both.
+
+    >>> import numpy as np, convexreg as cr
+    >>> class Log(cr.ConcavePenalty):
+    ...     def value(self, t): return self.alpha * np.log1p(t)
+    ...     def slope(self, t): return self.alpha / (1 + t)
+    >>> cr.check_term(Log(0.1))
+    """
+
+    @property
+    def convex(self) -> bool:
+        return False
+
+    def value(self, t: Array) -> Array:
+        raise NotImplementedError(f"{type(self).__name__} must define value(self, t).")
+
+    def slope(self, t: Array) -> Array:
+        raise NotImplementedError(f"{type(self).__name__} must define slope(self, t).")
+
+    def tangent(self, t: Any) -> tuple[Array, ...]:
+        # An infinite slope at zero is legitimate: it holds the entry there.
+        with np.errstate(divide="ignore"):
+            return (self.slope(t),)
+
+
+class ConvexPenalty(Shrinkage):
+    """A convex penalty of your own: give its scalar CVXPY expression, strength included.
+
+    The expression sees ``operator @ coef`` if there is an operator, and otherwise the
+    coefficients times their ``weights``, or the weighted norms of their ``groups``.
+
+    >>> import cvxpy as cp, convexreg as cr
+    >>> class Largest(cr.ConvexPenalty):
+    ...     def expression(self, coef):
+    ...         return self.alpha * cp.norm(coef, "inf")
+    >>> cr.check_term(Largest(0.1))
+    """
+
+    def expression(self, coef: Expression) -> Expression:
+        raise NotImplementedError(f"{type(self).__name__} must define expression(self, coef).")
+
+    def formula(self, coef: Expression, alpha: float) -> Expression:
+        """`expression` at another strength, checked."""
+        expression = self.unchecked(alpha=alpha).expression(coef)
+        _check_convex(self, expression, (), "a scalar")
+        return expression
+
+
+def _check_convex(term: Declaration, expression: Any, shape: tuple[int, ...], needs: str) -> None:
+    name = f"{type(term).__name__}.expression"
+    if not isinstance(expression, cp.Expression) or expression.shape != shape:
+        raise ValueError(f"{name} must return a CVXPY expression with {needs}.")
+    if not expression.is_convex():
+        raise ValueError(
+            f"{name} is not convex by CVXPY's rules. Write a non-convex term as a ConcaveLoss or "
+            "a ConcavePenalty."
+        )

@@ -1,0 +1,67 @@
+"""Constraints on the coefficients, in the user's units. They never act on the intercept."""
+
+from typing import Any
+
+import numpy as np
+
+from convexreg.core.data import Data, as_vector, dense
+from convexreg.core.declaration import Declaration
+from convexreg.core.types import Array
+
+
+class Box(Declaration):
+    """A constraint that gives each coefficient an interval."""
+
+    def limits(self, data: Data) -> tuple[Array | float, Array | float]:
+        raise NotImplementedError
+
+
+class NonNegative(Box):
+    """``coef >= 0``."""
+
+    def limits(self, data: Data) -> tuple[Array | float, Array | float]:
+        return 0.0, np.inf
+
+
+class Bounds(Box):
+    """``lower <= coef <= upper``: numbers, sequences, or mappings from column names.
+
+    None, for a side or an entry, is no bound.
+    """
+
+    lower: Any = None
+    upper: Any = None
+
+    def limits(self, data: Data) -> tuple[Array | float, Array | float]:
+        return self._side("lower", -np.inf, data), self._side("upper", np.inf, data)
+
+    def _side(self, name: str, free: float, data: Data) -> Array:
+        side = getattr(self, name)
+        if isinstance(side, dict):
+            side = tuple(data.by_name(side, f"Bounds: {name}", free))
+        if isinstance(side, tuple):
+            side = [free if entry is None else entry for entry in side]
+        return data.per_column(free if side is None else side, f"Bounds: {name}")
+
+
+class LinearConstraint(Declaration):
+    """Compares ``A @ coef`` with b. A vector, or a mapping from column names, is one row of A."""
+
+    A: Any
+    b: Any
+
+    def sides(self, data: Data) -> tuple[Array, Array]:
+        name = type(self).__name__
+        A = dense(data.matrix(self.A, f"{name}: A"))
+        b = as_vector(self.b, len(A), f"{name}: b", "row of A")
+        if not np.isfinite(b).all():
+            raise ValueError(f"{name}: b must be finite.")
+        return A, b
+
+
+class Equality(LinearConstraint):
+    """``A @ coef == b``."""
+
+
+class Inequality(LinearConstraint):
+    """``A @ coef <= b``."""

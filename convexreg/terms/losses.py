@@ -1,0 +1,187 @@
+"""The convex losses. Each is a weighted mean over the residuals r."""
+
+from functools import cached_property
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from convexreg.core import atoms, covariance
+from convexreg.core.atoms import Atom
+from convexreg.core.data import as_floats
+from convexreg.core.subproblem import Design
+from convexreg.core.types import Array
+from convexreg.terms.base import Loss, ResidualScale
+
+
+class Squared(Loss):
+    """r²/2. With ``cov=V``, a matrix or a vector of variances, r'V⁻¹r/(2n)."""
+
+    cov: Any = None
+
+    per_row: ClassVar = {"cov": 1}
+
+    def __post_init__(self) -> None:
+        covariance.check_order(self.cov, "Squared: cov")
+        super().__post_init__()
+
+    def check(self) -> None:
+        if self.cov is not None and self.rule("cov") is None:
+            _ = self._root
+
+    @cached_property
+    def _root(self) -> Array:
+        return covariance.root(self.cov, "Squared: cov")
+
+    def atom(self) -> Atom:
+        return atoms.Square()
+
+    def cut(self, name: str, rows: Array) -> Array:
+        cov = np.asarray(self.cov)
+        if cov.ndim == 1:
+            return cov[rows]
+        if len(np.unique(rows)) < len(rows):
+            raise ValueError("Squared: rows that are correlated through cov cannot be repeated.")
+        return cov[np.ix_(rows, rows)]
+
+    def whiten(self, design: Design, weights: Array) -> tuple[Design, Array]:
+        if self.cov is None:
+            return design, weights
+        n = len(weights)
+        if not self.holds_rows("cov", n) or self._root.ndim == 1:
+            return design, weights / self._root**2
+        root = self._root / np.sqrt(n * weights)[:, None]
+        return transformed(design, lambda rows: covariance.whiten(root, rows)), np.full(n, 1 / n)
+
+
+def transformed(design: Design, mix: Any) -> Design:
+    """The design with its rows mixed by a linear function, which fills every column in."""
+    if sparse.issparse(design.Z):
+        raise ValueError("A covariance matrix of the rows would make a sparse X dense.")
+    Z = mix(design.Z)
+    # The covariance has units of its own, in which the spread of y is now measured.
+    size = np.linalg.norm(Z[:, 0]) / np.sqrt(len(Z))
+    return Design(np.asfortranarray(Z), mix(design.y), design.spread * size)
+
+
+class _Kinked(Loss):
+    @property
+    def degree(self) -> float:
+        return 1
+
+
+class Absolute(_Kinked):
+    """|r|: least absolute deviations."""
+
+    @property
+    def multiple(self) -> float:
+        return 2.0
+
+    def atom(self) -> Atom:
+        return atoms.Check((0.5,))
+
+
+class Quantile(_Kinked):
+    """max(τr, (τ−1)r), for a level 0 < τ < 1."""
+
+    tau: float = 0.5
+
+    def check(self) -> None:
+        self.check_number("tau", 0, 1)
+
+    def atom(self) -> Atom:
+        return atoms.Check((self.tau,))
+
+
+class CompositeQuantile(_Kinked):
+    """The mean of several quantile losses, with common slopes and an intercept each.
+
+    ``taus`` is the levels, or a count K for k/(K+1). The level nearest 0.5 predicts.
+    """
+
+    taus: Any = 9
+
+    def check(self) -> None:
+        if self.rule("taus") is None and not (self._taus and all(0 < t < 1 for t in self._taus)):
+            raise ValueError(
+                "CompositeQuantile: taus must be a positive count, or levels strictly between 0 "
+                f"and 1; got {self.taus!r}."
+            )
+
+    @cached_property
+    def _taus(self) -> tuple[float, ...]:
+        if isinstance(self.taus, Integral):
+            return tuple(k / (int(self.taus) + 1) for k in range(1, int(self.taus) + 1))
+        return tuple(as_floats(self.taus, "CompositeQuantile: taus").ravel().tolist())
+
+    @property
+    def levels(self) -> int:
+        return len(self._taus)
+
+    @property
+    def central_level(self) -> int:
+        return int(np.argmin(np.abs(np.array(self._taus) - 0.5).round(12)))
+
+    @property
+    def multiple(self) -> float:
+        return 1 / self.levels
+
+    def atom(self) -> Atom:
+        return atoms.Check(self._taus)
+
+
+class Huber(Loss):
+    """r²/2 up to δ, then δ(|r| − δ/2). ``delta`` is one knot or one a row; by default 1.345 s."""
+
+    delta: Any = "auto"
+
+    per_row: ClassVar = {"delta": 1}
+    automatic: ClassVar = {"delta": ResidualScale(1.345)}
+
+    def check(self) -> None:
+        if np.ndim(self.delta) == 0:
+            self.check_number("delta")
+        elif not (knots := as_floats(self.delta, "Huber: delta")).min() > 0 or knots.ndim > 1:
+            raise ValueError("Huber: delta must be a positive number, or one for each row.")
+
+    def atom(self) -> Atom:
+        if np.ndim(self.delta) == 0:
+            return atoms.Huber(float(self.delta))
+        return atoms.Huber(np.minimum(self.delta, 1e150))
+
+    def whiten(self, design: Design, weights: Array) -> tuple[Design, Array]:
+        self.holds_rows("delta", len(weights))
+        return design, weights
+
+
+class Power(Loss):
+    """|r|^q / q, for q ≥ 1."""
+
+    q: float = 1.5
+
+    def check(self) -> None:
+        self.check_number("q", 1, closed="left")
+
+    @property
+    def degree(self) -> float:
+        return self.q
+
+    @property
+    def multiple(self) -> float:
+        return 2.0 if self.q == 1 else 1.0
+
+    def atom(self) -> Atom:
+        return {1.0: atoms.Check((0.5,)), 2.0: atoms.Square()}.get(self.q, atoms.Power(self.q))
+
+
+class Rank(_Kinked):
+    """The mean of |r_i − r_j| over all pairs: Wilcoxon regression.
+
+    Row weights make the pair weights w_i w_j. The intercept is the median residual.
+    """
+
+    ignores_shift = True
+
+    def atom(self) -> Atom:
+        return atoms.Pairwise()
