@@ -1,0 +1,57 @@
+"""The solver for every subproblem of built-in atoms and linear constraints."""
+
+import numpy as np
+
+from convexreg.core.atoms import Abs, Check, Huber, Pairwise, Power, Square
+from convexreg.core.subproblem import Solution, Solver, Subproblem, Weights
+from convexreg.core.types import Array
+from convexreg.solvers.admm.multipliers import Multipliers
+from convexreg.solvers.admm.splitting import Splitting
+
+#: The most unknowns: a Newton matrix of this order and its factor take 400 MB.
+MAX_SIZE = 5000
+#: The certified relative error at full accuracy.
+FULL_ACCURACY = 1e-10
+
+
+class Admm(Solver):
+    """ADMM from a cold start, then the method of multipliers with semismooth Newton steps."""
+
+    name = "admm"
+
+    @classmethod
+    def declines(cls, problem: Subproblem, weights: Weights) -> str | None:
+        if not isinstance(problem.loss, Square | Huber | Check | Power | Pairwise):
+            return "it has no proximal map for this loss"
+        if not all(isinstance(block.atom, Abs | Square | Power) for block in problem.blocks):
+            return "it has no proximal map for a penalty that is a CVXPY expression"
+        if problem.region.functions:
+            return "it takes linear constraints only, not constraint functions"
+        if problem.design.size > MAX_SIZE:
+            return f"it factors a dense matrix, and so takes at most {MAX_SIZE} coefficients"
+        return None
+
+    def __init__(self, problem: Subproblem) -> None:
+        super().__init__(problem)
+        self.splitting = Splitting(problem)
+        self.method = Multipliers(self.splitting)
+
+    def solve(self, weights: Weights, start: Array | None = None, tol: float = 0.0) -> Solution:
+        splitting, state, region = self.splitting, self.method.state, self.problem.region
+        starts = [] if start is None else np.atleast_2d(start) / splitting.unit
+        theta = np.empty((weights.size, self.problem.design.size))
+        converged = np.empty(weights.size, bool)
+        for member in range(weights.size):
+            splitting.load(weights.take(slice(member, member + 1)))
+            hint = starts[member] if member < len(starts) else None
+            converged[member] = self.method.solve(hint, max(tol, FULL_ACCURACY))
+            theta[member] = state.theta * splitting.unit
+        theta = np.clip(np.where(np.isinf(weights.l1), 0, theta), region.lower, region.upper)
+        return Solution(theta, converged, duals=self.duals())
+
+    def duals(self) -> Array | None:
+        if not isinstance(self.problem.loss, Check | Pairwise):
+            return None
+        duals = -(self.splitting.terms.mass * self.method.state.u)[: self.splitting.base]
+        levels = self.problem.design.levels
+        return duals if levels == 1 else duals.reshape(levels, -1)
