@@ -14,6 +14,7 @@ import numpy as np
 
 from convexreg.core.atoms import Abs, Check, Huber, Square
 from convexreg.core.types import Array, Expression
+from convexreg.solvers.conic.balancing import balance
 from convexreg.solvers.conic.formulation import NonPositive, Piece, Zero, add, express
 from convexreg.solvers.conic.program import USERS, Term
 from convexreg.solvers.conic.scaling import Scaled
@@ -133,6 +134,8 @@ def call(name: str, scaled: Scaled, accuracy: float, tries: int | None = None) -
             raise
         # CVXPY's propagation of bounds, which only HiGHS asks for, fails on some expressions.
         return Answer("failed")
+    if is_users and name == "clarabel":
+        balance(data, problem.constraints[-1])
     answers = []
     for options in back_end.settings[:tries]:
         # Problem.solve would warn, raise, and keep stale values; these are its steps.

@@ -47,16 +47,22 @@ class Minimiser(NamedTuple):
         return found._replace(point=point)
 
     def minimise(self, program: Program, centre: Array) -> Minimum:
-        frame = first_frame(program, centre, self.spread)
+        frame = first = first_frame(program, centre, self.spread)
         found, is_feasible = None, False
         for _ in range(FRAMES):
             scaled = Scaled(program, frame)
             answer = self.answer(scaled)
             if answer.status == "solved":
-                better = scaled.better_frame(answer.x, self.spread, 3e-3)
-                error = answer.error if better is None else np.inf
-                found = Minimum(scaled.point(answer.x), scaled.duals(answer.duals), frame, error)
-                if better is None:
+                wider = scaled.wider_frame(answer.x)
+                finer = None if wider else scaled.finer_frame(answer.x)
+                error = np.inf if wider else answer.error
+                if finer and frame.cost > first.cost:
+                    error *= max(1, frame.cost / max(finer.cost, first.cost))
+                if found is None or error <= max(found.error, OPTIMAL):
+                    found = Minimum(
+                        scaled.point(answer.x), scaled.duals(answer.duals), frame, error
+                    )
+                if (better := wider or finer) is None:
                     break
                 frame = better
             elif not is_feasible:

@@ -8,7 +8,7 @@ The unknown is the step from a centre, in units of ``size``, and the objective i
 - A weight of an absolute value above `CAP` is lowered to it. The answer stands if the entry is
   zero, since a greater weight would keep it there.
 
-A frame is a guess. `Scaled.better_frame` judges it by the answer, and proposes the next.
+A frame is a guess: the answer found in it shows whether a wider or a finer one is needed.
 """
 
 from typing import NamedTuple
@@ -22,6 +22,8 @@ from convexreg.solvers.conic.program import CONSTRAINTS, USERS, Program, Term, v
 
 HORIZON = 1e3
 CAP = 1e3
+#: An objective further than this factor from its unit is minimised again in a better one.
+FALL = 3e-3
 #: Atoms that are linear far from zero.
 LINEAR_TAILS = (Abs, Check, Huber)
 
@@ -30,6 +32,8 @@ class Frame(NamedTuple):
     centre: Array
     size: float
     cost: float
+    #: The least size worth refining to.
+    least: float
 
 
 def first_frame(program: Program, centre: Array, spread: float) -> Frame:
@@ -45,7 +49,7 @@ def first_frame(program: Program, centre: Array, spread: float) -> Frame:
         if isinstance(term.atom, Zero | NonPositive):
             rows = term.rows[program.reach[term.rows] > 0]
             size = (violation(term.atom, z[rows]) / program.reach[rows]).max(initial=size)
-    return Frame(centre, size, loss_at_size(program, z, size) or size)
+    return Frame(centre, size, loss_at_size(program, z, size) or size, 1e-8 * spread)
 
 
 def loss_at_size(program: Program, z: Array, size: float) -> float:
@@ -174,24 +178,30 @@ class Scaled:
                 total += term_cost(term, np.clip(v, -10, 10) if near else v)
         return total
 
-    def better_frame(self, x: Array, spread: float, fall: float) -> Frame | None:
-        """None if the answer stands. Its objective may be as little as ``fall`` times the unit."""
-        step, point = self.matrix @ x, self.point(x)
-        size, cost = self.frame.size, self.cost
+    def wider_frame(self, x: Array) -> Frame | None:
+        """None if the numbers that were cut made no difference to the answer."""
+        step, (_, size, cost, least) = self.matrix @ x, self.frame
         if np.abs(step[self.moved[self.rows]]).max(initial=0) > HORIZON / 2:
             size *= HORIZON
-            return Frame(point, size, max(cost, loss_at_size(self.program, self.z, size)))
+            cost = max(cost, loss_at_size(self.program, self.z, size))
+            # A frame that was refined too far must not be refined that far again.
+            return Frame(self.point(x), size, cost, least * HORIZON)
         if np.abs((step + self.offset)[self.capped[self.rows]]).max(initial=0) > 1e-8:
-            return Frame(point, size, cost * CAP)
+            return Frame(self.point(x), size, cost * CAP, least)
+        return None
+
+    def finer_frame(self, x: Array) -> Frame | None:
+        """None if the objective is near enough to its unit for the gap to be a relative one."""
+        program, point, (_, size, cost, least) = self.program, self.point(x), self.frame
         measured = self.measure(x)
-        if measured > 1 / fall:
-            return Frame(point, first_frame(self.program, point, spread).size, cost * measured)
-        if measured > fall:
+        if FALL < measured < 1 / FALL:
             return None
-        # Below this, residuals are rounding errors.
-        least = max(1e-8 * spread, 1e-12 * np.abs(point).max(initial=0))
-        z = self.program.at(point)
-        while size > 10 * least and loss_at_size(self.program, z, size / 10) > cost * measured:
+        if measured > 1:
+            return Frame(point, first_frame(program, point, size).size, cost * measured, least)
+        z, floor = program.at(point), max(least, 1e-12 * np.abs(point).max(initial=0))
+        if cost * measured <= loss_at_size(program, z, 1e-4 * floor):
+            return None  # A perfect fit.
+        while size > 10 * floor and loss_at_size(program, z, size / 10) > cost * measured:
             size /= 10
-        lower = max(cost * measured, loss_at_size(self.program, z, size) / 100)
-        return Frame(point, size, lower) if 0 < lower < cost * fall * 10 else None
+        lower = max(cost * measured, loss_at_size(program, z, size) / 100)
+        return Frame(point, size, lower, least) if 0 < lower < 10 * FALL * cost else None
