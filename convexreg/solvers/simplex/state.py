@@ -1,0 +1,195 @@
+"""What the kernels read and write. They allocate nothing themselves."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+
+from convexreg.core.types import Array
+
+# Infinities carry meaning here, so only the rewrites that respect them are allowed. Without
+# allocation there is no need to count references, which would cost more than a small pivot.
+OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}, "_nrt": False}
+#: A kernel that Python calls.
+kernel = njit(cache=True, nogil=True, no_cfunc_wrapper=True, **OPTIONS)
+#: A part of a kernel. It is cached with its caller.
+step = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
+
+#: How a descent ends: at the least point of its band, at the rim of the band, without a kink to
+#: move to, or out of pivots.
+LEAST, RIM, BLOCKED, TIRED = range(4)
+#: How a call of the kernel ends.
+DONE, PAUSED, CRAMPED, UNBOUNDED, INFEASIBLE = range(5)
+
+
+class Nodes(NamedTuple):
+    """The values ``y − Zθ``, from which the residuals are made. Z is dense or compressed.
+
+    With ``levels`` above zero, θ starts with that many intercepts, which replace Z's first column
+    and are nodes themselves, after those of y. One more node is always zero.
+    """
+
+    y: Array
+    dense: Array  # Z transposed, or empty
+    values: Array
+    indices: Array
+    starts: Array
+    levels: int
+    spread: float
+
+
+class Rows(NamedTuple):
+    """The check functions. Row i acts on node ``first[i]`` less node ``second[i]``."""
+
+    tau: Array
+    first: Array  # empty if row i acts on node i alone
+    second: Array
+    foldable: int  # the rows from here on are in every band
+
+
+class Batch(NamedTuple):
+    """The members to solve, and their answers. An input may have one row that all share."""
+
+    weight: Array
+    l1: Array
+    linear: Array
+    start: Array  # may be empty
+    lower: Array
+    upper: Array
+    theta: Array
+    loss: Array
+    converged: Array
+
+
+class Costs(NamedTuple):
+    """One member of a batch."""
+
+    weight: Array
+    l1: Array
+    linear: Array
+    lower: Array
+    upper: Array
+
+
+#: The scalars of a `Point`.
+PROGRESS = np.dtype(
+    [
+        ("member", "i8"),
+        ("rounds", "i8"),  # spent on this member; −1 before it is begun
+        ("stalls", "i8"),  # rounds that only rounding or the perturbation kept from the optimum
+        ("outcome", "i8"),  # of the last descent
+        ("evaluated", "i8"),  # whether the residuals, duals and gradient belong to θ
+        ("active", "i8"),
+        ("working", "i8"),
+        ("band", "i8"),
+        ("band_goal", "i8"),
+        ("spare_goal", "i8"),  # how many resting coefficients to work on
+        ("crossed", "i8"),  # rows that changed side during this member
+        ("missed", "i8"),  # folded rows that did so in the last round
+        ("seed", "i8"),
+        ("work", "i8"),  # multiplications since the kernel was called, roughly
+        ("pivots", "i8"),
+        ("total_rounds", "i8"),
+        ("width", "f8"),  # the largest residual in the band
+        ("stride", "f8"),  # how far a step has lately moved a typical residual
+        ("noise", "f8"),  # residuals below this are zero
+        ("mass", "f8"),  # the size of the duals, to which errors in the gradient are relative
+        ("misfit", "f8"),  # the largest residual of a tight row
+        ("loss", "f8"),
+        ("best", "f8"),
+    ]
+)
+
+
+class Point(NamedTuple):
+    """Where the whole problem stands."""
+
+    now: Any
+    # For each coefficient:
+    theta: Array
+    gradient: Array  # of the loss, under the duals
+    score: Array  # how far the gradient is outside what the penalty can balance
+    sign: Array  # of an active coefficient, kept while it is zero; 0 for a resting one
+    slot: Array  # its place in the basis, or −1
+    # For each node:
+    node: Array
+    node_dual: Array
+    # For each row:
+    residual: Array
+    dual: Array
+    side: Array  # of the residual, kept while it is zero; 0 for a tight row
+    # The kinks among which `select` chooses:
+    key: Array
+    jump: Array
+    label: Array
+
+
+class Basis(NamedTuple):
+    """The working coefficients, each in a slot, and as many edges."""
+
+    tableau: Array  # [slot, edge]: how fast an active coefficient moves along an edge
+    # For each slot:
+    value: Array
+    gradient: Array  # of the loss and the linear term
+    slope: Array  # of the penalty, for an active coefficient
+    # For each place in `order`:
+    direction: Array
+    factor: Array
+    # For each edge:
+    price: Array  # the objective's slope along it, without the kink that it leaves
+    forward: Array  # what that kink adds to the slope, going forward
+    backward: Array
+    norm: Array  # its squared length
+    ratio: Array
+    merit: Array
+    owner: Array  # the tight row, or ~slot of the resting coefficient, that it frees
+    # For each slot:
+    column: Array
+    order: Array  # the active slots, then the resting ones, then the vacant ones
+
+
+class Band(NamedTuple):
+    """The rows near the fit, on the working coefficients."""
+
+    matrix: Array  # [slot, place]
+    origin: Array  # the true residual at the start of the round
+    residual: Array  # perturbed
+    side: Array
+    weight: Array
+    speed: Array  # at which the residual falls along the chosen edge
+    urgency: Array  # one over the step at which it reaches zero
+    row: Array
+
+
+def new_point(size: int, nodes: int, rows: Rows) -> Point:
+    """The origin, with no tight row."""
+    count = len(rows.tau)
+    theta, gradient, score, sign = np.zeros((4, size))
+    node, node_dual = np.zeros((2, nodes))
+    residual, dual = (np.zeros(count) if len(rows.first) else node), np.zeros(count)
+    kinks = count + 2 * size
+    return Point(
+        np.zeros(1, PROGRESS)[0],
+        *(theta, gradient, score, sign, np.empty(size, np.int64)),
+        *(node, node_dual, residual, dual, np.zeros(count, np.int8)),
+        *(np.empty(kinks), np.empty(kinks), np.empty(kinks, np.int64)),
+    )
+
+
+def new_basis(slots: int) -> Basis:
+    floats, integers = aligned(slots + 11, slots), np.empty((3, slots), np.int64)
+    return Basis(floats[11:], *floats[:11], *integers)
+
+
+def new_band(slots: int, places: int) -> Band:
+    floats = aligned(slots + 6, places)
+    return Band._make((floats[6:], *floats[:6], np.empty(places, np.int64)))
+
+
+def aligned(rows: int, length: int) -> Array:
+    """Zeros whose rows start on cache lines, an odd number apart so that columns cache well."""
+    length = 8 * (-(-length // 8) | 1)
+    if rows * length < 2048:
+        return np.zeros((rows, length))
+    pool = np.zeros(rows * length + 8)
+    return pool[-pool.ctypes.data // 8 % 8 :][: rows * length].reshape(rows, length)
