@@ -10,6 +10,7 @@ from convexreg.core.subproblem import Solution, Solver, Subproblem, Weights
 from convexreg.core.types import Array
 from convexreg.solvers.squares import newton
 from convexreg.solvers.squares.columns import columns_of, plain
+from convexreg.solvers.squares.descent import descend
 from convexreg.solvers.squares.stacking import declines_blocks, stack_data, stack_rows
 from convexreg.solvers.squares.terms import Data, Terms
 
@@ -55,22 +56,32 @@ class ActiveSet(Solver):
         batch = Terms(plain(stack_rows(weights)), plain(weights.l1), plain(weights.ridge), linear)
         starts = NO_STARTS if start is None else plain(start.reshape(-1, p))
         theta, loss, converged = np.zeros((members, p)), np.empty(members), np.empty(members, bool)
+        knows_loss = not weights.blocks
         whole = self.wants_all_columns(members if len(batch.rows) == 1 else 1)
-        member = 0
+        most_active, member = self.most_active(batch), 0
         while member < members:
             member, status = newton.solve_members(
-                self.data, batch, self.state, starts, member, whole, self.capacity,
+                self.data, batch, self.state, starts, member, whole, most_active,
                 theta, loss, converged,
             )  # fmt: skip
             if status == newton.INFEASIBLE:
                 raise SolveError("The bounds exclude zero for a coefficient that is held at zero.")
-            if status == newton.UNBOUNDED and weights.linear is not None:
+            if status == newton.UNBOUNDED:
                 raise SolveError("The problem is unbounded.")
-            if status in (newton.CROWDED, newton.UNBOUNDED):
-                theta[member], converged[member] = self.state.point.theta, False
-                loss[member] = np.inf
+            if status == newton.CROWDED:
+                terms = Terms(*(part[member % len(part)] for part in batch))
+                converged[member] = descend(self.data, terms, self.state.point.theta, tol)
+                theta[member], knows_loss = self.state.point.theta, False
                 member += 1
-        return Solution(theta, converged, None if weights.blocks else loss)
+        return Solution(theta, converged, loss if knows_loss else None)
+
+    def most_active(self, batch: Terms) -> int:
+        """The size of active set above which descent is cheaper than factoring."""
+        if self.data.huber or len(batch.rows) > 1 or len(batch.ridge) > 1:
+            # Each member needs a new factor: k³/6 products, against some hundred passes.
+            height = len(self.data.Z.values) // len(self.data.lower)
+            return max(300, math.isqrt(1000 * height))
+        return self.capacity
 
     def wants_all_columns(self, members: int) -> bool:
         """Whether one Gram matrix of all columns costs these members less than screening does."""

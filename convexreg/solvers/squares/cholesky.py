@@ -16,7 +16,7 @@ from convexreg.solvers.squares.jit import step
 #: A squared pivot below this share of its diagonal entry is taken for rounding.
 DEPENDENT = 1e-12
 
-TALLY = np.dtype([("size", np.int64), ("ready", np.int64)])
+TALLY = np.dtype([("count", np.int64), ("ready", np.int64)])
 
 
 class Factor(NamedTuple):
@@ -48,15 +48,15 @@ def empty_factor(p: int, capacity: int) -> Factor:
 def activate(factor: Factor, j: int, side: float) -> None:
     """Put column j last. Its part of the factor waits for `extend`."""
     tally = factor.tally[0]
-    factor.columns[tally.size], factor.sides[j] = j, side
-    tally.size += 1
+    factor.columns[tally.count], factor.sides[j] = j, side
+    tally.count += 1
 
 
 @step
 def extend(factor: Factor, matrix: Array, slots: Array, ridge: Array) -> None:
     """Factor the active columns that are not yet."""
     tally, R, columns = factor.tally[0], factor.R, factor.columns
-    for k in range(tally.ready, tally.size):
+    for k in range(tally.ready, tally.count):
         j, above = columns[k], factor.work[:k]
         products = matrix[slots[j]]
         for i in range(k):
@@ -71,7 +71,7 @@ def extend(factor: Factor, matrix: Array, slots: Array, ridge: Array) -> None:
         else:
             R[k, k], factor.shares[k] = np.sqrt(diagonal) if diagonal > 0 else 1.0, 0.0
         factor.ridges[k] = ridge[j]
-    tally.ready = tally.size
+    tally.ready = tally.count
 
 
 @step
@@ -83,8 +83,8 @@ def deactivate(factor: Factor, position: int) -> None:
         if factor.shares[k] == 0:  # It may have depended on the column that leaves.
             tally.ready = k
             break
-    tally.size -= 1
-    for k in range(position, tally.size):
+    tally.count -= 1
+    for k in range(position, tally.count):
         factor.columns[k] = factor.columns[k + 1]
     if position >= tally.ready:
         return

@@ -91,6 +91,19 @@ def add_column(out: Array, scale: float, Z: Columns, j: int) -> None:
 
 
 @step
+def scatter(out: Array, scale: float, Z: Columns, j: int, rows: Array) -> None:
+    """Write ``scale * rows`` times column j over the entries that the column has."""
+    z = Z.values[Z.starts[j] : Z.starts[j + 1]]
+    if Z.dense:
+        for i in range(len(z)):
+            out[i] = scale * rows[i] * z[i]
+    else:
+        indices = Z.indices[Z.starts[j] :]
+        for e in range(len(z)):
+            out[indices[e]] = scale * rows[indices[e]] * z[e]
+
+
+@step
 def add_columns(out: Array, scales: Array, Z: Columns, which: Array) -> None:
     """Add ``Z[:, which] @ scales``. Four dense columns share a pass over ``out``."""
     grouped = len(which) // 4 * 4 if Z.dense else 0

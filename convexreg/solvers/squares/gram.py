@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convexreg.core.types import Array
-from convexreg.solvers.squares.columns import Columns, add_column, dot, fill
+from convexreg.solvers.squares.columns import Columns, dot, fill, scatter
 from convexreg.solvers.squares.jit import step
 
 #: Rows in a strip of a dense product, which then stays in the cache.
@@ -21,7 +21,7 @@ CANCELLED = 1e-3
 
 TALLY = np.dtype(
     [
-        ("size", np.int64),  # Slots taken.
+        ("count", np.int64),  # Slots taken.
         ("ready", np.int64),  # Slots whose products are computed.
         ("updates", np.int64),  # Rows updated since they were computed afresh.
         ("energy", np.float64),  # Σ pull² / w: under the square loss, Σ w y².
@@ -68,15 +68,15 @@ def empty_gram(n: int, p: int, capacity: int) -> Gram:
 def admit(gram: Gram, j: int) -> None:
     """Give column j a slot. Its products wait for `complete`."""
     tally = gram.tally[0]
-    gram.slots[j], gram.columns[tally.size] = tally.size, j
-    tally.size += 1
+    gram.slots[j], gram.columns[tally.count] = tally.count, j
+    tally.count += 1
 
 
 @step
 def shrink(gram: Gram, theta: Array, sides: Array) -> None:
     """Keep only the columns that are active or not zero. Their products wait for `complete`."""
     tally = gram.tally[0]
-    size, tally.size, tally.ready = tally.size, 0, 0
+    size, tally.count, tally.ready = tally.count, 0, 0
     for slot in range(size):
         j = gram.columns[slot]
         gram.slots[j] = -1
@@ -88,7 +88,7 @@ def shrink(gram: Gram, theta: Array, sides: Array) -> None:
 def complete(gram: Gram, Z: Columns) -> None:
     """Compute the products of the slots that lack them."""
     tally, matrix, columns = gram.tally[0], gram.matrix, gram.columns
-    first, size = tally.ready, tally.size
+    first, size = tally.ready, tally.count
     if first == 0:
         tally.updates, tally.peak = 0, tally.energy
     if Z.dense and size - first > 1:
@@ -100,13 +100,12 @@ def complete(gram: Gram, Z: Columns) -> None:
                     add_tile(matrix, Z, columns[:size], gram.curvature, top, a, b)
     else:
         weighted = gram.changes[0]
+        fill(weighted, 0.0)
         for a in range(first, size):
-            fill(weighted, 0.0)
-            add_column(weighted, 1.0, Z, columns[a])
-            for i in range(len(weighted)):
-                weighted[i] *= gram.curvature[i]
+            scatter(weighted, 1.0, Z, columns[a], gram.curvature)
             for b in range(a + 1):
                 matrix[a, b] = dot(Z, columns[b], weighted)
+            scatter(weighted, 0.0, Z, columns[a], gram.curvature)
     for a in range(first, size):
         gram.moments[a], gram.peaks[a] = dot(Z, columns[a], gram.pull), matrix[a, a]
         for b in range(a):

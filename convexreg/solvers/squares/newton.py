@@ -41,6 +41,7 @@ from convexreg.solvers.squares.gram import Gram, admit, complete, empty_gram, re
 from convexreg.solvers.squares.jit import kernel, step
 from convexreg.solvers.squares.screen import Screen, empty_screen, estimate
 from convexreg.solvers.squares.terms import (
+    ROUNDING,
     Data,
     Terms,
     clip,
@@ -52,8 +53,6 @@ from convexreg.solvers.squares.terms import (
 
 OPTIMAL, STUCK, PAUSED, CROWDED, INFEASIBLE, UNBOUNDED, MOVED, BLOCKED = range(8)
 
-#: A gradient below this share of the terms that it sums is rounding.
-ROUNDING = 64 * np.finfo(float).eps
 #: A pivot with a smaller share of its diagonal entry calls for care.
 DELICATE = 1e-5
 #: Multiplications, roughly, between returns to Python.
@@ -64,8 +63,10 @@ TALLY = np.dtype(
         ("passes", np.int64),  # Spent on the member in hand; not 0 when resuming it.
         ("work", np.float64),  # Multiplications since the kernel was called.
         ("careful", np.bool_),
-        ("size", np.float64),  # Of the response, as far as the loss feels it.
+        ("scale", np.float64),  # Of the response, as far as the loss feels it.
         ("mass", np.float64),  # Of the terms that sum to the fitted values.
+        ("noise", np.float64),  # The rounding in the gradient of a column of norm 1.
+        ("misfit", np.float64),  # Of the clipped residuals.
         ("travel", np.float64),  # Of θ since the residuals were computed afresh.
         ("measured", np.int64),  # Slots whose norms are under the current row weights.
         ("listed", np.int64),  # Length of the shortlist.
@@ -85,7 +86,8 @@ class Point(NamedTuple):
     # By slot of the working set: the loss's downhill gradient, and the column's weighted norm.
     gradient: Array
     norms: Array
-    # By position in the active set: the objective's downhill gradient, and its rounding.
+    # By position in the active set: the objective's downhill gradient, the error that this
+    # brings into a slope without curvature, and the step.
     downhill: Array
     noise: Array
     direction: Array
@@ -157,7 +159,7 @@ def solve_members(
         tally.passes = 0
         if status > PAUSED:
             return member, status
-        for j in gram.columns[: gram.tally[0].size]:
+        for j in gram.columns[: gram.tally[0].count]:
             thetas[member, j] = theta[j]
         losses[member], converged[member] = (
             measure_loss(data, terms, point, gram),
@@ -194,20 +196,20 @@ def adopt(
     for k in range(factor.tally[0].ready - 1, -1, -1):
         if factor.ridges[k] != terms.ridge[factor.columns[k]]:
             factor.tally[0].ready = k
-    for k in range(factor.tally[0].size - 1, -1, -1):
+    for k in range(factor.tally[0].count - 1, -1, -1):
         j = factor.columns[k]
         if theta[j] == 0 or theta[j] == lower[j] or theta[j] == upper[j]:
             deactivate(factor, k)
     if support > capacity:
         return CROWDED
-    if gram.tally[0].size + missing > capacity:
+    if gram.tally[0].count + missing > capacity:
         shrink(gram, theta, sides)
         missing, point.tally[0].measured = support, 0
-    if missing or (whole and gram.tally[0].size < len(theta)):
+    if missing or (whole and gram.tally[0].count < len(theta)):
         for j in range(len(theta)):
             if slots[j] < 0 and (whole or theta[j] != 0):
                 admit(gram, j)
-    for j in gram.columns[: gram.tally[0].size]:
+    for j in gram.columns[: gram.tally[0].count]:
         if theta[j] != 0 and lower[j] < theta[j] < upper[j]:
             if sides[j] == 0:
                 activate(factor, j, np.sign(theta[j]))
@@ -241,13 +243,13 @@ def minimise(
     # Rows can change sides only when θ moves, and weights only before the norms are measured.
     moved = data.huber or tally.measured == 0
     refinements, priced = 0, False
-    while tally.passes < 200 + 40 * working.size + (n if data.huber else 0):
-        if active.size > most_active:
+    while tally.passes < 200 + 40 * working.count + (n if data.huber else 0):
+        if active.count > most_active:
             return CROWDED
         if tally.work > PATIENCE:
             return PAUSED
         tally.passes += 1
-        if data.huber and tally.travel > 32 * tally.size:
+        if data.huber and tally.travel > 32 * tally.scale:
             compute_residuals(data, point, gram)
         if moved and reweigh(gram, data.Z, terms.rows, data.y, data.delta, point.residuals):
             active.ready, refinements = 0, 0
@@ -256,16 +258,16 @@ def minimise(
                 tally.measured = 0
         moved = False
         height = len(data.Z.values) / p
-        tally.work += (working.size - working.ready + 1) * working.size * height / 2
-        tally.work += (active.size - active.ready + 4) * active.size**2 / 2
-        if working.ready < working.size:
+        tally.work += (working.count - working.ready + 1) * working.count * height / 2
+        tally.work += (active.count - active.ready + 4) * active.count**2 / 2
+        if working.ready < working.count:
             complete(gram, data.Z)
-        for slot in range(tally.measured, working.size):
+        for slot in range(tally.measured, working.count):
             point.norms[slot] = weighted_norm(data.Z, gram.columns[slot], terms.rows)
-        tally.measured = working.size
-        if active.ready < active.size:
+        tally.measured = working.count
+        if active.ready < active.count:
             extend(factor, gram.matrix, gram.slots, terms.ridge)
-        for k in range(active.size):
+        for k in range(active.count):
             if factor.shares[k] < DELICATE and not tally.careful:
                 tally.careful, priced = True, False
         if not priced:
@@ -275,10 +277,10 @@ def minimise(
         stationary = compute_downhill(terms, point, gram, factor)
         if tally.careful or not stationary:
             fall, flat = choose_direction(point, factor)
-            slight = not flat and fall <= (1e-7 * tally.size) ** 2
+            slight = not flat and fall <= (1e-7 * tally.scale) ** 2
             if not (slight and (stationary or refinements >= 2)):
                 status = advance(data, terms, point, gram, factor, fall, flat)
-                if status == UNBOUNDED or status == STUCK:
+                if status < MOVED:
                     return status
                 refinements = refinements + 1 if slight and status == MOVED else 0
                 moved, priced = data.huber and status == MOVED, status == BLOCKED
@@ -288,16 +290,18 @@ def minimise(
             refinements = 0
             continue
         tally.listed = 0
-        if working.size < p:
+        if working.count < p:
             tally.work += len(data.Z.values)
-            shortlist_outsiders(data, terms, point, gram, screen, max(16, active.size // 2))
+            shortlist_outsiders(
+                data, terms, point, gram, screen, min(max(16, active.count // 2), 128)
+            )
         if tally.listed == 0:
             # Residuals that are differences of huge terms prove nothing.
-            return OPTIMAL if tally.mass < 1e7 * tally.size else STUCK
-        if working.size + tally.listed > len(gram.columns):
+            return OPTIMAL if tally.mass < 1e7 * tally.scale else STUCK
+        if working.count + tally.listed > len(gram.columns):
             shrink(gram, point.theta, factor.sides)
             tally.measured = 0
-            if working.size + tally.listed > len(gram.columns):
+            if working.count + tally.listed > len(gram.columns):
                 return CROWDED
         for j in point.picks[: tally.listed]:
             admit(gram, j)
@@ -308,7 +312,7 @@ def minimise(
 @step
 def compute_residuals(data: Data, point: Point, gram: Gram) -> None:
     count = 0
-    for j in gram.columns[: gram.tally[0].size]:
+    for j in gram.columns[: gram.tally[0].count]:
         if point.theta[j] != 0:
             point.picks[count], point.values[count] = j, -point.theta[j]
             count += 1
@@ -323,48 +327,50 @@ def compute_scores(data: Data, terms: Terms, point: Point, gram: Gram) -> None:
     """The weighted loss's derivative in each residual."""
     if point.tally[0].travel > 0:
         compute_residuals(data, point, gram)
+    squares = 0.0
     for i in range(len(data.y)):
-        point.scores[i] = terms.rows[i] * clip(point.residuals[i], -data.delta[i], data.delta[i])
+        clipped = clip(point.residuals[i], -data.delta[i], data.delta[i])
+        point.scores[i] = terms.rows[i] * clipped
+        squares += terms.rows[i] * clipped * clipped
+    point.tally[0].misfit = np.sqrt(squares)
 
 
 @step
 def compute_gradient(data: Data, terms: Terms, point: Point, gram: Gram) -> None:
     """The loss's downhill gradient on the working set, and the sizes that its rounding has."""
-    tally, gradient = point.tally[0], point.gradient[: gram.tally[0].size]
+    tally, gradient = point.tally[0], point.gradient[: gram.tally[0].count]
     for slot in range(len(gradient)):
         gradient[slot] = gram.moments[slot]
-    tally.size, tally.mass = data.spread + np.sqrt(gram.tally[0].energy), 0.0
+    tally.scale, tally.mass = data.spread + np.sqrt(gram.tally[0].energy), 0.0
     for slot in range(len(gradient)):
         value = point.theta[gram.columns[slot]]
         if value != 0:
             add_scaled(gradient, -value, gram.matrix[slot])
             tally.mass += abs(value) * np.sqrt(gram.matrix[slot, slot])
+    tally.noise = ROUNDING * (tally.scale + tally.mass)
     if tally.careful:
         compute_scores(data, terms, point, gram)
+        # Huge coefficients go with slight curvature, where a slight gradient still matters.
+        felt = min(tally.mass, 100 * tally.scale + tally.misfit)
+        tally.noise = ROUNDING * (tally.scale + felt)
         for slot in range(len(gradient)):
             gradient[slot] = dot(data.Z, gram.columns[slot], point.scores)
 
 
 @step
-def noise_level(tally: Array) -> float:
-    """The rounding in the gradient of a column of norm 1.
-
-    It is capped, since huge coefficients go with slight curvature, where a slight gradient matters.
-    """
-    return ROUNDING * (tally[0].size + min(tally[0].mass, 100 * tally[0].size))
-
-
-@step
 def compute_downhill(terms: Terms, point: Point, gram: Gram, factor: Factor) -> bool:
     """The objective's downhill gradient on the active set. Returns whether it is all rounding."""
-    level, stationary = noise_level(point.tally), True
-    for k in range(factor.tally[0].size):
+    tally, stationary = point.tally[0], True
+    for k in range(factor.tally[0].count):
         j = factor.columns[k]
         slot, shrinkage = gram.slots[j], terms.ridge[j] * point.theta[j]
         penalty = factor.sides[j] * terms.l1[j] + shrinkage + terms.linear[j]
         point.downhill[k] = point.gradient[slot] - penalty
-        point.noise[k] = level * point.norms[slot] + ROUNDING * (terms.l1[j] + abs(shrinkage))
-        stationary &= abs(point.downhill[k]) <= point.noise[k]
+        norm, rounding = point.norms[slot], ROUNDING * (terms.l1[j] + abs(shrinkage))
+        stationary &= abs(point.downhill[k]) <= tally.noise * norm + rounding
+        # Along a direction without curvature the residuals' own errors cancel. But that direction
+        # is inexact, and so picks up a part of whatever gradient is left.
+        point.noise[k] = ROUNDING * tally.misfit * norm + rounding + 1e-3 * abs(point.downhill[k])
     return stationary
 
 
@@ -374,7 +380,7 @@ def choose_direction(point: Point, factor: Factor) -> tuple[float, bool]:
 
     Returns the rate at which the objective falls along it, and whether it is of the first kind.
     """
-    size, R = factor.tally[0].size, factor.R
+    size, R = factor.tally[0].count, factor.R
     direction, reduced = point.direction[:size], factor.work[:size]
     for k in range(size):
         reduced[k] = point.downhill[k]
@@ -413,7 +419,7 @@ def advance(
 ) -> int:
     """Step along the direction, and let the coefficients that stop it rest."""
     tally, theta, stops = point.tally[0], point.theta, point.values
-    active, direction = factor.columns[: factor.tally[0].size], point.direction
+    active, direction = factor.columns[: factor.tally[0].count], point.direction
     limit, extent, bend = np.inf, 0.0, 0.0
     for k in range(len(active)):
         j, move = active[k], direction[k]
@@ -423,15 +429,15 @@ def advance(
             extent, bend = extent + abs(move), bend + terms.ridge[j] * move * move
     length = min(1.0, limit)
     if limit > 0 and (data.huber or tally.careful):
-        change, horizon = point.scores, 1e18 * tally.size / extent
+        change, horizon = point.scores, 1e18 * tally.scale / extent
         fill(change, 0.0)
         add_columns(change, direction, data.Z, active)
-        guess = tally.size / extent if flat else 1.0
+        guess = tally.scale / extent if flat else 1.0
         length = line_search(
             terms.rows, data.delta, point.residuals, change, fall, bend, guess, min(limit, horizon)
         )
         if length == horizon:
-            return UNBOUNDED
+            return UNBOUNDED if falls_for_ever(terms, active, direction) else STUCK
         add_scaled(point.residuals, -length, change)
     if not length * extent < np.inf:
         return STUCK
@@ -446,6 +452,17 @@ def advance(
             else:
                 theta[j] += length * move
     return BLOCKED if limit == 0 else MOVED
+
+
+@step
+def falls_for_ever(terms: Terms, active: Array, direction: Array) -> bool:
+    """Whether the linear term outruns the L1 term. If not, rounding has misled the line search."""
+    slope, size = 0.0, 0.0
+    for k in range(len(active)):
+        j, move = active[k], direction[k]
+        slope += terms.linear[j] * move + terms.l1[j] * abs(move)
+        size = max(size, abs(terms.linear[j]))
+    return slope < -1e-9 * size * np.sqrt(inner(direction[: len(active)], direction))
 
 
 @step
@@ -464,9 +481,9 @@ def offer(picks: Array, values: Array, listed: int, j: int, value: float) -> int
 @step
 def enter_columns(data: Data, terms: Terms, point: Point, gram: Gram, factor: Factor) -> bool:
     """Activate the steepest resting columns of the working set. Returns whether there were any."""
-    theta, level, active = point.theta, noise_level(point.tally), factor.tally[0]
-    picks, listed = point.picks[: max(8, active.size)], active.size * 0
-    for slot in range(gram.tally[0].size):
+    theta, level, active = point.theta, point.tally[0].noise, factor.tally[0]
+    picks, listed = point.picks[: min(max(8, active.count), 128)], active.count * 0
+    for slot in range(gram.tally[0].count):
         j, norm = gram.columns[slot], point.norms[slot]
         if factor.sides[j] == 0:
             downhill = point.gradient[slot] - terms.ridge[j] * theta[j] - terms.linear[j]
@@ -477,10 +494,10 @@ def enter_columns(data: Data, terms: Terms, point: Point, gram: Gram, factor: Fa
         j = picks[k]
         activate(factor, j, np.sign(theta[j] if theta[j] != 0 else point.values[k]))
         extend(factor, gram.matrix, gram.slots, terms.ridge)
-        if factor.shares[active.size - 1] == 0:
+        if factor.shares[active.count - 1] == 0:
             # A dependent column enters alone, and then takes the place of another.
             if k > 0:
-                deactivate(factor, active.size - 1)
+                deactivate(factor, active.count - 1)
             break
     return listed > 0
 
@@ -492,7 +509,7 @@ def shortlist_outsiders(
     """List the steepest columns outside the working set that would lower the objective."""
     tally, l1, linear = point.tally[0], terms.l1, terms.linear
     compute_scores(data, terms, point, gram)
-    error, level = estimate(screen, data.Z, point.scores, l1), noise_level(point.tally)
+    error, level = estimate(screen, data.Z, point.scores, l1), point.tally[0].noise
     guess, picks = screen.products[-1], point.picks[:most]
     for j in range(len(guess)):
         downhill, doubt = guess[j] - linear[j], error * screen.norms[j]
@@ -516,12 +533,12 @@ def measure_loss(data: Data, terms: Terms, point: Point, gram: Gram) -> float:
     tally, energy = point.tally[0], gram.tally[0].energy
     if not (data.huber or tally.careful):
         twice, scale = energy, energy
-        for slot in range(gram.tally[0].size):
+        for slot in range(gram.tally[0].count):
             value = point.theta[gram.columns[slot]]
             twice -= value * (gram.moments[slot] + point.gradient[slot])
             scale += (value * point.norms[slot]) ** 2
         if twice > 2e-3 * scale:
             return twice / 2
-    if tally.travel > (32 * tally.size if data.huber else 0.0):
+    if tally.travel > (32 * tally.scale if data.huber else 0.0):
         compute_residuals(data, point, gram)
     return total_loss(terms.rows, point.residuals, data.delta)

@@ -17,7 +17,7 @@ from convexreg.solvers.squares.jit import step
 
 MOST_DIRECTIONS = 12
 
-TALLY = np.dtype([("size", np.int64), ("debt", np.int64)])
+TALLY = np.dtype([("count", np.int64), ("debt", np.int64)])
 
 
 class Screen(NamedTuple):
@@ -43,13 +43,13 @@ def estimate(screen: Screen, Z: Columns, scores: Array, l1: Array) -> float:
     fill(guess, 0.0)
     for i in range(len(rest)):
         rest[i] = scores[i]
-    for k in range(tally.size):
+    for k in range(tally.count):
         along = inner(rest, screen.directions[k])
         add_scaled(rest, -along, screen.directions[k])
         add_scaled(guess, along, screen.products[k])
     error = np.sqrt(inner(rest, rest))
     rounding = 1e-14 * np.sqrt(inner(scores, scores))
-    first = tally.size == 0
+    first = tally.count == 0
     if not first:
         doubtful = 0
         for j in range(len(guess)):
@@ -57,10 +57,10 @@ def estimate(screen: Screen, Z: Columns, scores: Array, l1: Array) -> float:
         tally.debt += doubtful
         if tally.debt < len(guess) or error <= rounding:
             return error + rounding
-    if tally.size == len(screen.products) - 1:
-        tally.size, rest, error = 0, scores, np.sqrt(inner(scores, scores))
+    if tally.count == len(screen.products) - 1:
+        tally.count, rest, error = 0, scores, np.sqrt(inner(scores, scores))
         fill(guess, 0.0)
-    direction, products = screen.directions[tally.size], screen.products[tally.size]
+    direction, products = screen.directions[tally.count], screen.products[tally.count]
     for i in range(len(rest)):
         direction[i] = rest[i] / error if error > 0 else 0.0
     for j in range(len(guess)):
@@ -69,5 +69,5 @@ def estimate(screen: Screen, Z: Columns, scores: Array, l1: Array) -> float:
             z = Z.values[Z.starts[j] : Z.starts[j + 1]]
             norms[j] = np.sqrt(inner(z, z))
     add_scaled(guess, error, products)
-    tally.size, tally.debt = tally.size + 1, 0
+    tally.count, tally.debt = tally.count + 1, 0
     return rounding

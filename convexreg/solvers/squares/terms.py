@@ -8,6 +8,9 @@ from convexreg.core.types import Array
 from convexreg.solvers.squares.columns import Columns
 from convexreg.solvers.squares.jit import step
 
+#: A gradient below this share of the terms that it sums is rounding.
+ROUNDING = 64 * np.finfo(float).eps
+
 
 class Data(NamedTuple):
     """What all members share. The square loss is Huber's with an infinite ``delta``."""
