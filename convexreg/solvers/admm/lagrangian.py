@@ -14,14 +14,12 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from convexreg.core.atoms import Pairwise, Square
+from convexreg.core.errors import SolveError
 from convexreg.core.types import Array
 from convexreg.solvers.admm import penalty_rows
 from convexreg.solvers.admm.loss_rows import LossRows
 from convexreg.solvers.admm.proximal import line_search, respond
 from convexreg.solvers.admm.splitting import Splitting
-
-#: A Newton step is damped so as to be no longer than the point's size over this.
-DAMPING = 1.0
 
 
 class Lagrangian:
@@ -67,6 +65,12 @@ class Lagrangian:
         penalty_rows.apply(self.splitting.rows, theta, z)
         return z
 
+    def refresh(self) -> None:
+        """Recompute the rows, which drift as they are updated, and their response."""
+        self.z = self.rows_at(self.theta)
+        self.response.tail[:] = 0
+        self.respond()
+
     def respond(self) -> None:
         respond(self.splitting.terms, self.z, self.u, self.sigma, self.response)
 
@@ -103,12 +107,12 @@ class Lagrangian:
         return direction
 
     def alternate(self, iterations: int) -> None:
-        """Take steps of ADMM. Where a term is zero, its rows are left out of the splitting."""
+        """Take steps of ADMM."""
         terms, response = self.splitting.terms, self.response
-        self.respond()
-        absent = (terms.low == terms.high) & (response.gain == 0)
-        absent[: self.splitting.base] = False
-        response.gain[:], response.coupling[:] = ~absent, 0
+        self.refresh()
+        # Rows without a term never respond, and would only hold the others back.
+        response.gain[:] = (terms.low < terms.high) | (response.gain > 0)
+        response.gain[: self.splitting.base], response.coupling[:] = 1, 0
         factor = cholesky(self.hessian(pooled=False), 1e-6 * self.sigma)
         for _ in range(iterations):
             self.respond()
@@ -119,13 +123,13 @@ class Lagrangian:
         self.respond()
 
     def newton_step(self, gradient: Array, size: float) -> None:
-        """Take a damped Newton step from a point of this size.
+        """Take a Newton step, damped so that the direction is no longer than ``size``.
 
         The rows are updated, not recomputed: those in a kink then keep all their digits, which a
         large σ would otherwise turn into noise in the multipliers.
         """
         splitting = self.splitting
-        factor = cholesky(self.hessian(), DAMPING * sqrt(gradient @ gradient) / size)
+        factor = cholesky(self.hessian(), sqrt(gradient @ gradient) / size)
         direction = self.direction(factor, gradient)
         self.theta += direction * line_search(
             splitting.terms,
@@ -143,9 +147,9 @@ def cholesky(matrix: Array, damping: float) -> Array:
     """The lower factor of a semidefinite matrix plus damping, raised as rounding requires."""
     diagonal = matrix.ravel()[:: len(matrix) + 1]
     diagonal += 1e-15 * diagonal + damping
-    for share in 1e-14, 1e-12, 1e-10, 1e-7, 1e-3, 1.0:
+    for share in 1e-15, 1e-13, 1e-11, 1e-8, 1e-4, 1.0, 1.0:
         factor, failed = dpotrf(matrix.T, lower=True, clean=False)
         if not failed:
             return factor
         diagonal += share * diagonal.max()
-    raise FloatingPointError
+    raise SolveError("The Newton matrix overflowed: the weights or the data are too large.")

@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convexreg.core.atoms import Pairwise
 from convexreg.core.errors import SolveError
 from convexreg.core.types import Array
 from convexreg.solvers.admm import penalty_rows
@@ -27,11 +26,15 @@ from convexreg.solvers.admm.splitting import Splitting, degree
 ROUNDING = 1e-14
 #: The stiffness at which a response is a subgradient at the row itself.
 RIGID = 1e40
-ROUNDS = 80
-ADMM_STEPS = 30
-STIFF = 100.0
-GROWTH = 10.0
-INEXACT = 0.03
+#: The most awake coordinates: a Newton matrix of this order and its factor take 400 MB.
+MAX_AWAKE = 5000
+#: The first stiffness, in units of the objective over the squared size of the point.
+FIRST_STIFFNESS = 300.0
+#: Its factor in a round. Larger jumps cost more Newton steps than they save.
+GROWTH = 5.0
+MAX_ROUNDS = 100
+#: The rounds that may run out of Newton steps before a member is given up.
+MAX_STALLS = 6
 
 
 class Scales(NamedTuple):
@@ -41,6 +44,14 @@ class Scales(NamedTuple):
     objective: float
     #: The gradient that rounding alone can leave.
     noise: float
+
+    @property
+    def curvature(self) -> float:
+        return self.objective / self.point**2
+
+    def gradient(self, tol: float) -> float:
+        """The norm of the gradient that a relative error in the objective allows."""
+        return max(tol * self.objective / self.point, self.noise)
 
 
 class Multipliers:
@@ -54,46 +65,52 @@ class Multipliers:
         self.steps = self.rounds = 0
 
     def solve(self, start: Array | None, tol: float) -> bool:
-        """Move the state to the loaded member's minimum, and say whether that is certified."""
-        state, splitting = self.state, self.splitting
-        state.gram = None
-        if not self.is_warm:
-            state.theta[:], state.u[:] = 0, 0
-        state.theta[:] = np.clip(
-            state.theta if start is None else start, splitting.lower, splitting.upper
-        )
-        self.sleep(0.0)
-        if not self.is_warm:
-            self.warm_up()
-        self.is_warm = False
-        scales = self.scales()
-        state.sigma = STIFF * scales.objective / scales.point**2
-        converged = self.iterate(tol)
-        if converged and self.sleep(1e-8 * scales.point):
-            converged = self.iterate(tol)
-        self.is_warm = converged
-        return converged
+        """Move the state to the loaded member's minimum, and say whether that is certified.
 
-    def sleep(self, dust: float) -> bool:
-        """Put to sleep what is within ``dust`` of a kink, and say whether that moved anything."""
+        After a failure, the next solve forgets the state and starts cold.
+        """
         state, splitting = self.state, self.splitting
-        state.z = state.rows_at(state.theta)
-        before, pinned = state.theta.copy(), np.zeros(len(state.theta), bool)
-        no_gain = np.zeros(len(state.z))
+        is_cold, self.is_warm = not self.is_warm, False
+        state.gram = None
+        if is_cold:
+            state.theta[:], state.u[:], state.sigma = 0, 0, 1.0
+        for point in state.theta if start is None else start, np.zeros(len(state.theta)):
+            state.theta = np.clip(point, splitting.lower, splitting.upper)
+            state.set_awake(~self.snap(0.0))
+            if len(state.awake) <= MAX_AWAKE:
+                break
+        else:
+            return False
+        if is_cold:
+            self.warm_up()
+        state.sigma = FIRST_STIFFNESS * self.scales().curvature
+        self.is_warm = self.iterate(tol)
+        if self.is_warm:
+            # Where a kink's multiplier is at the end of its range, Newton's method only nears it.
+            solved, state.theta = state.theta, state.theta.copy()
+            pinned = self.snap(
+                1e-8 * np.abs(solved[splitting.problem.design.levels :]).max(initial=1)
+            )
+            if not np.array_equal(solved, state.theta):
+                state.set_awake(~pinned)
+                if not self.iterate(tol):
+                    state.theta, self.is_warm = solved, False
+                    return True
+        return self.is_warm
+
+    def snap(self, dust: float) -> Array:
+        """Move the coordinates within ``dust`` of a kink into it, and return their mask."""
+        state, splitting = self.state, self.splitting
+        pinned, z = np.zeros(len(state.theta), bool), state.rows_at(state.theta)
         penalty_rows.snap(
-            splitting.rows, splitting.terms, state.z, no_gain, dust, state.theta, pinned
+            splitting.rows, splitting.terms, z, np.zeros(len(z)), dust, state.theta, pinned
         )
-        moved = not np.array_equal(before, state.theta)
-        if moved or dust == 0:
-            state.set_awake(~pinned)
-        return moved
+        return pinned
 
     def warm_up(self) -> None:
         """Find rough multipliers, and the likely coordinates, by ADMM."""
-        state = self.state
-        state.sigma = 1.0
         for _ in range(3):
-            state.alternate(ADMM_STEPS)
+            self.state.alternate(10)
             self.wake(self.full_gradient(), 0.0)
 
     def scales(self) -> Scales:
@@ -106,61 +123,55 @@ class Multipliers:
         # At a perfect fit there is no objective to be relative to.
         objective += max(1e-7 ** degree(splitting.problem.loss), 1e-20)
         noise = force[:base].sum() + force[base:].max() + smooth.max()
-        if isinstance(splitting.problem.loss, Pairwise):
-            # Its kinks are at differences of rows, which do not keep their digits.
-            noise += 0.01 * state.sigma * point
         return Scales(point, objective, ROUNDING * noise * sqrt(len(theta)))
 
     def iterate(self, tol: float) -> bool:
+        """Run rounds until one is certified."""
         state = self.state
-        state.z = state.rows_at(state.theta)
-        state.respond()
+        state.refresh()
+        # The last member's multipliers foretell most of the coordinates that this one needs.
         self.wake(self.full_gradient(), 1e-6 * self.scales().objective)
-        ceiling = 1e18 * state.sigma
-        for _ in range(ROUNDS):
+        ceiling, stalls = 1e18 * state.sigma, 0
+        for _ in range(MAX_ROUNDS):
             self.rounds += 1
-            state.respond()
+            state.refresh()
             steps = self.minimise(tol)
             scales = self.scales()
             residual = (state.response.dual - state.u) / state.sigma
             state.u[:] = state.response.dual
-            gradient = self.full_gradient()
-            allowed = max(tol * scales.objective / scales.point, scales.noise)
+            gradient, allowed = self.full_gradient(), scales.gradient(tol)
             if sqrt(gradient @ gradient) <= allowed and self.certify(residual, scales, tol):
                 return True
-            self.check_feasible(residual, scales)
+            self.check_feasible(scales)
             woken = self.wake(gradient, allowed / sqrt(4 * len(gradient)))
-            if not woken and steps >= 0:
+            if steps is None:
+                # The kinks are too sharp for the distance that is left.
+                state.sigma, stalls = state.sigma / GROWTH**3, stalls + 1
+                if stalls > MAX_STALLS:
+                    break
+            elif not woken:
                 state.sigma = min(state.sigma * (GROWTH if steps > 2 else GROWTH**2), ceiling)
-            state.z = state.rows_at(state.theta)
         return False
 
-    def minimise(self, tol: float) -> int:
-        """Take Newton steps until the gradient is small beside the multipliers' move.
+    def minimise(self, tol: float) -> int | None:
+        """The number of Newton steps that made the gradient small, or None if they ran out.
 
-        Returns their number, or −1 if that was not reached.
+        While the multipliers still move far, a gradient that is small beside that move will do.
         """
         state, mass = self.state, self.splitting.terms.mass
         for step in range(50 + 2 * len(state.awake)):
             if step % 4 == 0:
                 scales = self.scales()
-                allowed = max(tol * scales.objective / scales.point, scales.noise) / 2
+                share = 0.003 * min(1, 1e3 * scales.curvature / state.sigma)
                 if scales.point > 1e14 and self.splitting.linear.any():
-                    raise SolveError("The objective is unbounded below.")
-            gradient = state.gradient(state.response.dual)
-            move = state.response.dual - state.u
-            norm = sqrt(gradient @ gradient)
-            if norm <= allowed or (
-                step
-                and norm
-                <= INEXACT
-                * sqrt((mass * move) @ move)
-                * min(1, 1e3 * scales.objective / scales.point**2 / state.sigma)
-            ):
+                    raise SolveError("The problem is unbounded: its objective falls without end.")
+            gradient, move = state.gradient(state.response.dual), state.response.dual - state.u
+            enough = share * sqrt((mass * move) @ move) if step else 0.0
+            if sqrt(gradient @ gradient) <= max(scales.gradient(tol) / 2, enough):
                 return step
             self.steps += 1
             state.newton_step(gradient, scales.point)
-        return -1
+        return None
 
     def full_gradient(self) -> Array:
         """The gradient in all coordinates, after the sleepers' kinks have taken up their part."""
@@ -178,9 +189,10 @@ class Multipliers:
         awake = state.position >= 0
         pull = np.where(awake, 0.0, np.abs(gradient))
         restless = (pull > threshold).nonzero()[0]
-        if not len(restless):
+        room = min(max(len(state.awake), 50), MAX_AWAKE - len(state.awake))
+        if not len(restless) or room <= 0:
             return False
-        awake[restless[np.argsort(-pull[restless])[: max(len(state.awake), 50)]]] = True
+        awake[restless[np.argsort(-pull[restless])[:room]]] = True
         state.set_awake(awake)
         return True
 
@@ -204,7 +216,7 @@ class Multipliers:
         state.theta = theta
         return True
 
-    def check_feasible(self, residual: Array, scales: Scales) -> None:
+    def check_feasible(self, scales: Scales) -> None:
         """Raise if the constraints' multipliers have become a ray in the sense of Farkas."""
         state, splitting = self.state, self.splitting
         base = splitting.base

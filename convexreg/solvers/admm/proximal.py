@@ -47,6 +47,8 @@ class Response(NamedTuple):
     #: Scratch: the mass and the level of each pool.
     pool_mass: Array
     pool_level: Array
+    #: What rounding took from its rows. Their differences need it, as they are multiplied by σ.
+    tail: Array
 
 
 @njit(cache=True, nogil=True, error_model="numpy", inline="always")
@@ -177,7 +179,8 @@ def respond_pairs(terms: Terms, z: Array, u: Array, sigma: float, out: Response)
         anchor, mean = order[first], 0.0
         for k in range(first, last):
             i = order[k]
-            dual[i] = u[i] - u[anchor] + sigma * (z[i] - z[anchor])
+            apart = (z[i] - z[anchor]) + (out.tail[i] - out.tail[anchor])
+            dual[i] = u[i] - u[anchor] + sigma * apart
             mean += mass[i] * dual[i]
         shift = 2 * (2 * below + pool_mass[pool] - total) - mean / pool_mass[pool]
         below += pool_mass[pool]
@@ -223,12 +226,14 @@ def line_search(
     ``descent`` is minus the derivative at the start, and ``ridge`` the curvature from outside the
     rows. The root of the derivative is bracketed, then found by the Illinois rule.
     """
-    origin, before = z.copy(), out.dual.copy()
+    origin, before, tail = z.copy(), out.dual.copy(), out.tail.copy()
     left, at_left, right, at_right = 0.0, -descent, inf, inf
     step, gained, side = 1.0, 0.0, 0
     for trial in range(60):
         for i in range(len(z)):
             z[i] = origin[i] + step * direction[i]
+        for i in range(len(tail)):
+            out.tail[i] = tail[i] + (step * direction[i] - (z[i] - origin[i]))
         respond(terms, z, u, sigma, out)
         slope = weighted_change(terms.mass, direction, out.dual, before) + step * ridge - descent
         # Beyond the root, convexity must show that the value fell.

@@ -5,11 +5,9 @@ import numpy as np
 from convexreg.core.atoms import Abs, Check, Huber, Pairwise, Power, Square
 from convexreg.core.subproblem import Solution, Solver, Subproblem, Weights
 from convexreg.core.types import Array
-from convexreg.solvers.admm.multipliers import Multipliers
+from convexreg.solvers.admm.multipliers import MAX_AWAKE, Multipliers
 from convexreg.solvers.admm.splitting import Splitting
 
-#: The most unknowns: a Newton matrix of this order and its factor take 400 MB.
-MAX_SIZE = 5000
 #: The certified relative error at full accuracy.
 FULL_ACCURACY = 1e-10
 
@@ -27,8 +25,11 @@ class Admm(Solver):
             return "it has no proximal map for a penalty that is a CVXPY expression"
         if problem.region.functions:
             return "it takes linear constraints only, not constraint functions"
-        if problem.design.size > MAX_SIZE:
-            return f"it factors a dense matrix, and so takes at most {MAX_SIZE} coefficients"
+        if problem.design.size > MAX_AWAKE and count_restless(problem, weights) > MAX_AWAKE:
+            return (
+                f"it factors a dense matrix, and so takes at most {MAX_AWAKE} coefficients "
+                "that no L1 penalty, group penalty or bound can hold at rest"
+            )
         return None
 
     def __init__(self, problem: Subproblem) -> None:
@@ -39,12 +40,16 @@ class Admm(Solver):
     def solve(self, weights: Weights, start: Array | None = None, tol: float = 0.0) -> Solution:
         splitting, state, region = self.splitting, self.method.state, self.problem.region
         starts = [] if start is None else np.atleast_2d(start) / splitting.unit
+        tol = max(tol, FULL_ACCURACY)
         theta = np.empty((weights.size, self.problem.design.size))
         converged = np.empty(weights.size, bool)
         for member in range(weights.size):
             splitting.load(weights.take(slice(member, member + 1)))
             hint = starts[member] if member < len(starts) else None
-            converged[member] = self.method.solve(hint, max(tol, FULL_ACCURACY))
+            had_hint = hint is not None or self.method.is_warm
+            converged[member] = self.method.solve(hint, tol) or (
+                had_hint and self.method.solve(None, tol)
+            )
             theta[member] = state.theta * splitting.unit
         theta = np.clip(np.where(np.isinf(weights.l1), 0, theta), region.lower, region.upper)
         return Solution(theta, converged, duals=self.duals())
@@ -55,3 +60,14 @@ class Admm(Solver):
         duals = -(self.splitting.terms.mass * self.method.state.u)[: self.splitting.base]
         levels = self.problem.design.levels
         return duals if levels == 1 else duals.reshape(levels, -1)
+
+
+def count_restless(problem: Subproblem, weights: Weights) -> int:
+    """The number of coordinates that, in some member, have no kink of their own to rest in."""
+    region, levels = problem.region, problem.design.levels
+    rests = weights.l1.all(axis=0) | (region.lower >= 0) | (region.upper <= 0)
+    for block, strengths in zip(problem.blocks, weights.blocks, strict=True):
+        if isinstance(block.atom, Abs) and block.groups is not None:
+            kinked = np.repeat(strengths.all(axis=0), np.diff(block.groups))
+            rests[levels:] |= abs(block.matrix).T @ kinked > 0
+    return int(np.count_nonzero(~rests))

@@ -168,7 +168,7 @@ class Splitting:
         dual, gain, bend = np.zeros((3, len(self.offset)))
         n = self.base if isinstance(self.problem.loss, Pairwise) else 0
         coupling, pools = np.zeros(len(self.terms.first)), np.zeros(n + 1, np.intp)
-        return Response(dual, gain, bend, coupling, pools, np.zeros(n), np.zeros(n))
+        return Response(dual, gain, bend, coupling, pools, *np.zeros((3, n)))
 
 
 def entry_ends(block: Block) -> Array:

@@ -1,0 +1,323 @@
+"""Block coordinate descent on a Gram matrix, accelerated by Newton steps.
+
+It minimises ``x'Gx/2 − target·x + Σ_g weight_g ‖x_g‖ + ridge_g ‖x_g‖²/2``. Each group's own block
+of G is diagonal, so a sweep minimises exactly over one group after another; sweeps alone decide
+which groups are zero. Between them comes a step along the Newton direction of the non-zero groups.
+Its Cholesky factor may be from an earlier point or member: the direction still descends, and the
+factor is renewed once slow progress has cost as much as a new one.
+
+Invariant: ``pull = target − Gx``. A sweep that moves nothing is the optimality condition.
+"""
+
+from math import inf, sqrt
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from convexreg.core.types import Array
+
+#: Sums may be reordered, so that they vectorise.
+kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+
+MAX_SWEEPS = 5000
+#: Multiplications after which the kernel returns, so that Python can be interrupted.
+BUDGET = 4e9
+#: The entries of ``State.counts``.
+FACTORED, SWEEPS, WASTE = range(3)
+
+
+class State(NamedTuple):
+    gram: Array
+    diagonal: Array
+    target: Array
+    #: Twice the loss at zero.
+    total: float
+    #: Group g is ``x[ends[g]:ends[g + 1]]``.
+    ends: Array
+    x: Array
+    pull: Array
+    #: The rows of the factor, packed, and the coordinate and the group that each stands for.
+    factor: Array
+    coordinates: Array
+    owners: Array
+    #: The factor's order, this member's sweeps, and the work that a new factor might have saved.
+    counts: Array
+    #: Scratch, with an entry a coordinate.
+    direction: Array
+    image: Array
+    packed: Array
+    #: Scratch, with a row a group: x·x, x·direction and direction·direction.
+    products: Array
+
+
+def new_state(gram: Array, target: Array, total: float, ends: Array) -> State:
+    size = len(target)
+    x, pull, direction, image, packed = np.zeros((5, size))
+    coordinates, owners = np.zeros((2, size), np.intp)
+    factor, counts = np.empty(size * (size + 1) // 2), np.zeros(3, np.intp)
+    scratch = direction, image, packed, np.zeros((len(ends) - 1, 3))
+    problem = gram, gram.diagonal().copy(), target, total, ends
+    return State(*problem, x, pull, factor, coordinates, owners, counts, *scratch)
+
+
+@kernel
+def dot(a: Array, b: Array, size: int) -> float:
+    total = 0.0
+    for i in range(size):
+        total += a[i] * b[i]
+    return total
+
+
+@kernel
+def subtract_rows(gram: Array, first: int, last: int, amounts: Array, out: Array) -> None:
+    """``out −= amounts[first:last] @ gram[first:last]``, with few passes over ``out``."""
+    j = first
+    while j + 4 <= last:
+        a, b, c, d = amounts[j], amounts[j + 1], amounts[j + 2], amounts[j + 3]
+        for i in range(len(out)):
+            out[i] -= a * gram[j, i] + b * gram[j + 1, i] + c * gram[j + 2, i] + d * gram[j + 3, i]
+        j += 4
+    for k in range(j, last):
+        a = amounts[k]
+        for i in range(len(out)):
+            out[i] -= a * gram[k, i]
+
+
+@kernel
+def sweep(state: State, weight: Array, ridge: Array) -> float:
+    """Minimise over each group in turn. Returns the sum of the squared moves of the fit."""
+    x, pull, diagonal, ends, move = state.x, state.pull, state.diagonal, state.ends, state.direction
+    change = 0.0
+    for g in range(len(weight)):
+        first, last, w = ends[g], ends[g + 1], weight[g]
+        strength, norm = 0.0, 0.0
+        for j in range(first, last):
+            move[j] = pull[j] + diagonal[j] * x[j]
+            strength += move[j] * move[j]
+            norm += x[j] * x[j]
+        # The margin keeps a group at zero under the very weight at which it leaves.
+        is_zero = strength <= w * w * (1 + 1e-12)
+        if is_zero and norm == 0:
+            continue
+        # The new norm solves ‖move / (curvature · norm + w)‖ = 1, whose reciprocal is concave.
+        norm = sqrt(norm) if w > 0 else 1.0
+        for _ in range(0 if is_zero or w == 0 else 100):
+            squares, decay = 0.0, 0.0
+            for j in range(first, last):
+                inverse = 1 / ((diagonal[j] + ridge[g]) * norm + w)
+                squares += (move[j] * inverse) ** 2
+                decay += (move[j] * inverse) ** 2 * inverse * (diagonal[j] + ridge[g])
+            excess = sqrt(squares) - 1
+            norm = max(norm + excess * squares / decay, 0.0)
+            if abs(excess) < 1e-8:
+                break
+        for j in range(first, last):
+            rests = is_zero or diagonal[j] == 0
+            new = 0.0 if rests else move[j] * norm / ((diagonal[j] + ridge[g]) * norm + w)
+            move[j], x[j] = new - x[j], new
+            change += diagonal[j] * move[j] * move[j]
+        subtract_rows(state.gram, first, last, move, pull)
+    return change
+
+
+@kernel
+def measure_groups(state: State) -> None:
+    x, direction, ends, products = state.x, state.direction, state.ends, state.products
+    for g in range(len(products)):
+        xx, xd, dd = 0.0, 0.0, 0.0
+        for j in range(ends[g], ends[g + 1]):
+            xx += x[j] * x[j]
+            xd += x[j] * direction[j]
+            dd += direction[j] * direction[j]
+        products[g, 0], products[g, 1], products[g, 2] = xx, xd, dd
+
+
+@kernel
+def refactor(state: State, weight: Array, ridge: Array) -> None:
+    """Factor the Hessian of the non-zero groups. A dependent coordinate is left out."""
+    x, factor, coordinates, owners = state.x, state.factor, state.coordinates, state.owners
+    size = 0
+    for g in range(len(weight)):
+        squares = state.products[g, 0]
+        for j in range(state.ends[g], state.ends[g + 1] if squares > 0 else 0):
+            coordinates[size], owners[size] = j, g
+            row, bending = factor[size * (size + 1) // 2 :], weight[g] / sqrt(squares)
+            for k in range(size + 1):
+                row[k] = state.gram[j, coordinates[k]]
+                if owners[k] == g:
+                    row[k] -= bending * x[j] * x[coordinates[k]] / squares
+            # The damping gives a direction in which the loss is flat a long, finite step.
+            entry = row[size] + bending + ridge[g] + 1e-13 * (state.diagonal[j] + bending)
+            forward(factor, row, size)
+            pivot = entry - dot(row, row, size)
+            if pivot > 1e-14 * entry and state.diagonal[j] > 0:
+                row[size] = 1 / sqrt(pivot)
+                size += 1
+    state.counts[FACTORED], state.counts[WASTE] = size, 0
+
+
+@kernel
+def forward(factor: Array, vector: Array, size: int) -> None:
+    """Solve with the lower factor, whose diagonal is stored as reciprocals, four rows at a time."""
+    for k in range(0, size - 3, 4):
+        at = k * (k + 1) // 2
+        p, q, r, s = (
+            factor[at:],
+            factor[at + k + 1 :],
+            factor[at + 2 * k + 3 :],
+            factor[at + 3 * k + 6 :],
+        )
+        a, b, c, d = 0.0, 0.0, 0.0, 0.0
+        for i in range(k):
+            a += p[i] * vector[i]
+            b += q[i] * vector[i]
+            c += r[i] * vector[i]
+            d += s[i] * vector[i]
+        a = (vector[k] - a) * p[k]
+        b = (vector[k + 1] - b - q[k] * a) * q[k + 1]
+        c = (vector[k + 2] - c - r[k] * a - r[k + 1] * b) * r[k + 2]
+        d = (vector[k + 3] - d - s[k] * a - s[k + 1] * b - s[k + 2] * c) * s[k + 3]
+        vector[k], vector[k + 1], vector[k + 2], vector[k + 3] = a, b, c, d
+    for k in range(size - size % 4, size):
+        row = factor[k * (k + 1) // 2 :]
+        vector[k] = (vector[k] - dot(row, vector, k)) * row[k]
+
+
+@kernel
+def newton_direction(state: State, weight: Array, ridge: Array) -> float:
+    """Write the direction, and return minus the objective's derivative along it."""
+    x, packed, direction, products = state.x, state.packed, state.direction, state.products
+    coordinates, owners, size = state.coordinates, state.owners, state.counts[FACTORED]
+    for k in range(size):
+        j, g = coordinates[k], owners[k]
+        packed[k] = 0.0
+        if products[g, 0] > 0:
+            packed[k] = state.pull[j] - (ridge[g] + weight[g] / sqrt(products[g, 0])) * x[j]
+    forward(state.factor, packed, size)
+    descent = dot(packed, packed, size)
+    for j in range(len(direction)):
+        direction[j] = 0.0
+    for k in range(size - 1, -1, -1):
+        row = state.factor[k * (k + 1) // 2 :]
+        value = packed[k] * row[k]
+        for i in range(k):
+            packed[i] -= value * row[i]
+        if products[owners[k], 0] > 0:
+            direction[coordinates[k]] = value
+    return descent
+
+
+@kernel
+def line_search(products: Array, weight: Array, descent: float, curvature: float) -> float:
+    """About the best step, by bisection. It may end in the kink of a group that is leaving."""
+    left, right, step = 0.0, inf, 1.0
+    for _ in range(60):
+        slope = step * curvature - descent
+        for g in range(len(weight)):
+            xx, xd, dd = products[g, 0], products[g, 1], products[g, 2]
+            if dd > 0:
+                norm = sqrt(max(xx + step * (2 * xd + step * dd), 1e-16 * xx))
+                slope += weight[g] * ((xd + step * dd) / norm - xd / sqrt(xx))
+        if abs(slope) <= 0.1 * descent:
+            return step
+        left, right = (step, right) if slope < 0 else (left, step)
+        if right - left < 1e-9 * left or left > 1e3:
+            break
+        step = 2 * step if right == inf else (left + right) / 2
+    return left
+
+
+@kernel
+def newton_step(state: State, weight: Array, ridge: Array) -> None:
+    x, direction, image, ends = state.x, state.direction, state.image, state.ends
+    descent = newton_direction(state, weight, ridge)
+    measure_groups(state)
+    curvature = 0.0
+    for j in range(len(x)):
+        image[j] = 0.0
+    for g in range(len(weight)):
+        if state.products[g, 2] > 0:
+            subtract_rows(state.gram, ends[g], ends[g + 1], direction, image)
+            curvature += ridge[g] * state.products[g, 2]
+    curvature -= dot(direction, image, len(x))
+    step = line_search(state.products, weight, descent, curvature)
+    for j in range(len(x)):
+        x[j] += step * direction[j]
+        state.pull[j] += step * image[j]
+
+
+@kernel
+def begin(state: State, start: Array, weight: Array) -> None:
+    """Move to a start, with its held groups at zero, and compute the pull afresh."""
+    x, ends = state.x, state.ends
+    for j in range(len(x)):
+        state.pull[j] = state.target[j]
+    for g in range(len(weight)):
+        is_zero = True
+        for j in range(ends[g], ends[g + 1]):
+            x[j] = start[j] if weight[g] < inf and state.diagonal[j] > 0 else 0.0
+            is_zero &= x[j] == 0
+        if not is_zero:
+            subtract_rows(state.gram, ends[g], ends[g + 1], x, state.pull)
+
+
+@kernel
+def assess(state: State, weight: Array, ridge: Array) -> tuple[float, float, float, int]:
+    """The loss, the objective, the size of the loss's terms, and the non-zero groups' width."""
+    measure_groups(state)
+    x, loss, bulk, penalty, width = state.x, state.total, state.total, 0.0, 0
+    for j in range(len(x)):
+        loss -= x[j] * (state.target[j] + state.pull[j])
+        bulk += state.diagonal[j] * x[j] * x[j]
+    for g in range(len(weight)):
+        squares = state.products[g, 0]
+        if squares > 0:
+            penalty += weight[g] * sqrt(squares) + ridge[g] * squares / 2
+            width += state.ends[g + 1] - state.ends[g]
+    return loss / 2, max(loss, 0.0) / 2 + penalty, bulk, width
+
+
+@kernel
+def descend(
+    state: State,
+    weights: Array,
+    ridges: Array,
+    points: Array,
+    started: int,
+    member: int,
+    tol: float,
+    converged: Array,
+    losses: Array,
+) -> int:
+    """Solve the members from ``member`` on, and return the first that is not finished.
+
+    The first ``started`` begin at their row of ``points``, the others at their predecessor's
+    solution. A loss that cancellation would spoil is reported as −1.
+    """
+    counts, work = state.counts, 0.0
+    while member < len(points) and work < BUDGET:
+        weight, ridge = weights[member], ridges[member]
+        if counts[SWEEPS] % 64 == 0:
+            fresh = counts[SWEEPS] == 0 and member < started
+            begin(state, points[member] if fresh else state.x, weight)
+        change = sweep(state, weight, ridge)
+        loss, objective, bulk, width = assess(state, weight, ridge)
+        counts[SWEEPS] += 1
+        converged[member] = change <= tol * tol * objective + 1e-29 * bulk
+        # The constants stand for the scalar work on each coordinate.
+        cost = (width + 1) * (3 * len(state.x) + 300)
+        work += cost
+        if converged[member] or counts[SWEEPS] == MAX_SWEEPS:
+            for j in range(len(state.x)):
+                points[member, j] = state.x[j]
+            losses[member] = loss if loss > 1e-4 * bulk else -1.0
+            member, counts[SWEEPS] = member + 1, 0
+            continue
+        counts[WASTE] += cost if counts[SWEEPS] > 3 else 0
+        if counts[WASTE] > width * width * (width + 150) // 6:
+            work += counts[WASTE]
+            refactor(state, weight, ridge)
+        if counts[FACTORED] > 0:
+            newton_step(state, weight, ridge)
+    return member
