@@ -184,7 +184,7 @@ def piece(scaled: Scaled, term: Term, v: Expression) -> Piece:
         total, constraints = express(
             atom, cp.multiply(scaled.units[term.rows], v), weights, term.groups
         )
-        return None if total is None else total / scaled.cost, constraints
+        return None if total is None else total / scaled.frame.cost, constraints
     if isinstance(atom, Huber) and term.groups is None:
         # CVXPY's atom has one knot for all entries. This is its definition, with one for each.
         inner = cp.Variable(v.size)

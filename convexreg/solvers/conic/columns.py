@@ -8,16 +8,16 @@ in it, and the answer is optimal for the whole problem if the kinks absorb that 
 import numpy as np
 
 from convexreg.core.atoms import Abs
-from convexreg.core.subproblem import Weights
+from convexreg.core.subproblem import Subproblem, Weights
 from convexreg.core.types import Array
-from convexreg.solvers.conic.program import CONSTRAINTS, Program, Stack
+from convexreg.solvers.conic.program import CONSTRAINTS, Program
 
 
 class Columns:
     """The entries of one member's θ, and their kinks."""
 
-    def __init__(self, stack: Stack, program: Program, weights: Weights) -> None:
-        problem, region = stack.problem, stack.problem.region
+    def __init__(self, problem: Subproblem, program: Program, weights: Weights) -> None:
+        region = problem.region
         self.program, self.size, levels = program, problem.design.size, problem.design.levels
         self.rest = np.clip(0.0, region.lower, region.upper)
         self.at_lower, self.at_upper = self.rest == region.lower, self.rest == region.upper
@@ -48,7 +48,7 @@ class Columns:
         program, duals = self.program, duals.copy()
         z, moves = program.at(point), np.zeros(len(duals), bool)
         moves[program.matrix.indices[np.repeat(free, np.diff(program.matrix.indptr))]] = True
-        for term in program.terms[program.losses :]:
+        for term in program.others:
             if term.is_divisible and not isinstance(term.atom, CONSTRAINTS):
                 term = term.only(~term.largest(moves))
                 if len(term.rows):

@@ -115,9 +115,7 @@ def express(atom: Atom, z: Expression, weights: Array, groups: Array | None = No
     if not weights.any():
         return None, constraints
     if groups is not None:
-        z, order = norms(z, groups)
-        weights = weights if isinstance(atom, CustomTotal) else weights[order]
-        z = z[np.argsort(order)] if isinstance(atom, CustomTotal) else z
+        z = norms(z, groups)
         if isinstance(atom, Abs):
             return z @ weights, constraints
         if isinstance(atom, Square):
@@ -142,14 +140,18 @@ def entries(z: Expression, mask: Array) -> Expression:
     return z if mask.all() else z[np.flatnonzero(mask)]
 
 
-def norms(z: Expression, groups: Array) -> tuple[Expression, Array]:
-    """The groups' norms, with one vectorised cone for each size, and the order they come in."""
+def norms(z: Expression, groups: Array) -> Expression:
+    """The groups' norms, with one vectorised cone for each size."""
     sizes = np.diff(groups)
     parts = [
         cp.norm(z[groups[:-1][sizes == size] + np.arange(size)[:, None]], 2, axis=0)
         for size in np.unique(sizes)
     ]
-    return cp.hstack(parts), np.argsort(sizes, kind="stable")
+    return (
+        parts[0]
+        if len(parts) == 1
+        else cp.hstack(parts)[np.argsort(np.argsort(sizes, kind="stable"))]
+    )
 
 
 def convex_constraints(constraints: list[Any]) -> list[Any]:

@@ -12,10 +12,12 @@ from convexreg.core.subproblem import Solution, Solver, Subproblem, Weights
 from convexreg.core.types import Array
 from convexreg.solvers.conic.backends import SETTINGS
 from convexreg.solvers.conic.columns import Columns
+from convexreg.solvers.conic.conditioning import bare_slopes, orthogonalise
 from convexreg.solvers.conic.cones import cones, problem_class
-from convexreg.solvers.conic.minimise import OPTIMAL, Minimiser, Minimum
-from convexreg.solvers.conic.program import Program, Stack
+from convexreg.solvers.conic.minimise import Minimiser, Minimum
+from convexreg.solvers.conic.program import Program
 from convexreg.solvers.conic.scaling import CAP, first_frame
+from convexreg.solvers.conic.stack import Stack
 from convexreg.solvers.conic.zeros import settle
 
 MAX_PAIRS = 500_000
@@ -48,12 +50,9 @@ class Cvxpy(Solver):
         if kind == "LP" and "HIGHS" in installed():
             return "highs"
         is_signed = region.is_box and ((region.lower == 0) | (region.upper == 0)).any()
-        if (
-            kind == "QP"
-            and is_signed
-            and isinstance(problem.loss, Square)
-            and "OSQP" in installed()
-        ):
+        # With more columns than rows, OSQP's polishing often settles on the wrong support.
+        is_tall = isinstance(problem.loss, Square) and len(problem.design.y) > problem.design.size
+        if kind == "QP" and is_signed and is_tall and "OSQP" in installed():
             return "osqp"
         return "clarabel"
 
@@ -65,14 +64,29 @@ class Cvxpy(Solver):
     def __init__(self, problem: Subproblem) -> None:
         super().__init__(problem)
         self.stack: Stack | None = None
+        self.bare: Array = np.zeros(0, int)
+        self.orthogonal: tuple[Subproblem, Array] | None = None
         #: The last answer and the gradient there, from which the next working set is guessed.
         self.theta = np.clip(0.0, problem.region.lower, problem.region.upper)
         self.gradient = np.zeros(problem.design.size)
 
     def solve(self, weights: Weights, start: Array | None = None, tol: float = 0.0) -> Solution:
-        design = self.problem.design
-        back_end = self.pick(self.problem, weights)
-        minimiser = Minimiser(back_end, self.name != back_end, design.spread, tol)
+        bare = bare_slopes(self.problem, weights)
+        if not np.array_equal(bare, self.bare):
+            self.bare, self.orthogonal = bare, orthogonalise(self.problem, bare)
+        if self.orthogonal is None:
+            return self.solve_members(weights, start, tol)
+        problem, basis = self.orthogonal
+        solution = type(self)(problem).solve_members(weights, start, tol)
+        solution.theta[:, bare] = solution.theta[:, bare] @ basis.T
+        return solution
+
+    def solve_members(self, weights: Weights, start: Array | None, tol: float) -> Solution:
+        problem, design = self.problem, self.problem.design
+        back_end = self.pick(problem, weights)
+        is_backed = back_end not in (self.name, "clarabel")
+        is_checked = self.unfit(problem, weights) is not None
+        minimiser = Minimiser(back_end, design.spread, tol, is_backed, is_checked)
         starts = np.zeros((0, design.size)) if start is None else np.atleast_2d(start)
         theta, converged = np.empty((weights.size, design.size)), np.empty(weights.size, bool)
         for index in range(weights.size):
@@ -80,19 +94,18 @@ class Cvxpy(Solver):
             if index < len(starts):
                 self.theta = starts[index]
             if self.stack is None or not np.array_equal(self.stack.rows, member.rows[0]):
-                self.stack = Stack(self.problem, member.rows[0].copy())
-            program = self.stack.program(member)
-            found, free = self.grow(self.stack, program, member, minimiser)
-            self.theta = theta[index] = settle(self.stack, program, member, minimiser, found, free)
-            converged[index] = found.error <= max(OPTIMAL, tol)
-        assert self.stack is not None
-        return Solution(theta, converged, duals=self.stack.loss_duals(theta[-1], found.duals))
+                self.stack = Stack(problem, member.rows[0].copy())
+            stack, program = self.stack, self.stack.program(member)
+            found, free = self.grow(stack, program, member, minimiser)
+            self.theta = theta[index] = settle(stack, program, member, minimiser, found, free)
+            converged[index] = minimiser.accepts(found.error)
+        return Solution(theta, converged, duals=stack.loss_duals(theta[-1], found.duals))
 
     def grow(
         self, stack: Stack, program: Program, weights: Weights, minimiser: Minimiser
     ) -> tuple[Minimum, Array]:
         """The minimum, and the entries of the point that were free to find it."""
-        columns = Columns(stack, program, weights)
+        columns = Columns(self.problem, program, weights)
         rest = stack.complete(columns.rest)
         free = np.ones(stack.width, bool)
         working = free[: columns.size]
@@ -112,7 +125,7 @@ class Cvxpy(Solver):
             self.gradient = columns.gradient(found.point, found.duals, free)
             excess = columns.excess(self.gradient, ~working)
             least = 1e-10 * found.frame.cost / found.frame.size
-            if found.error > OPTIMAL and outside.any():
+            if not minimiser.accepts(found.error) and outside.any():
                 working |= outside
             elif excess.max() <= least:
                 return found, free
@@ -155,20 +168,15 @@ class Named(Cvxpy):
 
     @classmethod
     def unfit(cls, problem: Subproblem, weights: Weights) -> str | None:
+        if cls.name != "clarabel" and is_users(problem):
+            return "a user's own expression is brought to a safe scale for Clarabel only"
         return None if problem_class(problem, weights) in cls.fit_for else cls.weakness
 
     def solve(self, weights: Weights, start: Array | None = None, tol: float = 0.0) -> Solution:
         solution = super().solve(weights, start, tol)
-        if reason := self.unfit(self.problem, weights):
-            trusted = Clarabel(self.problem).solve(weights, solution.theta, tol)
-            found, least = (self.problem.objective(s.theta, weights) for s in (solution, trusted))
-            if (
-                not solution.converged.all()
-                or (found - least > max(OPTIMAL, tol) * abs(least) + 1e-300).any()
-            ):
-                raise SolveError(
-                    f'solver={self.name!r} missed the minimum: {reason}. Use solver="cvxpy".'
-                )
+        if not solution.converged.all():
+            reason = self.unfit(self.problem, weights) or "it stopped short"
+            raise SolveError(f"The back end {self.name!r} missed the minimum: {reason}.")
         return solution
 
 
@@ -190,12 +198,6 @@ class Highs(Named):
     name = "highs"
     fit_for = ("LP",)
     weakness = "HiGHS can stall, or stop short, on quadratic programs"
-
-    @classmethod
-    def unfit(cls, problem: Subproblem, weights: Weights) -> str | None:
-        if is_users(problem):
-            return "CVXPY derives wrong bounds for HiGHS from some expressions"
-        return super().unfit(problem, weights)
 
 
 class Scs(Named):

@@ -15,17 +15,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convexreg.core.atoms import Abs, Check, Custom, CustomTotal, Huber, Power, Square
+from convexreg.core.atoms import Abs, Check, Custom, Huber, Power, Square
 from convexreg.core.types import Array
 from convexreg.solvers.conic.formulation import NonPositive, Quotient, Zero
-from convexreg.solvers.conic.program import CONSTRAINTS, USERS, Program, Term, violation
+from convexreg.solvers.conic.program import USERS, Program, Term, violation
 
 HORIZON = 1e3
 CAP = 1e3
 #: An objective further than this factor from its unit is minimised again in a better one.
 FALL = 3e-3
-#: Atoms that are linear far from zero.
-LINEAR_TAILS = (Abs, Check, Huber)
 
 
 class Frame(NamedTuple):
@@ -34,15 +32,18 @@ class Frame(NamedTuple):
     cost: float
     #: The least size worth refining to.
     least: float
+    is_refined: bool = False
 
 
 def first_frame(program: Program, centre: Array, spread: float) -> Frame:
     """The units of the loss at a point, or of the step from it to the constraints."""
     z, size = program.at(centre), spread
-    for term in program.terms[: min(program.losses, 1)]:
+    for term in program.loss[:1]:
         residuals = np.abs(z[term.rows[: len(term.weights)]])
         if isinstance(term.atom, Square | Power | Quotient):
             size = max(size, np.sqrt(np.average(residuals**2, weights=term.weights)))
+        elif isinstance(term.atom, Huber):
+            size = max(size, np.median(residuals), np.minimum(residuals, term.atom.delta).mean())
         elif len(residuals):
             size = max(size, np.median(residuals))
     for term in program.terms:
@@ -55,28 +56,30 @@ def first_frame(program: Program, centre: Array, spread: float) -> Frame:
 def loss_at_size(program: Program, z: Array, size: float) -> float:
     """The loss if the residuals were ±size, and the other rows as in z."""
     total = 0.0
-    for term in program.terms[: program.losses]:
+    for term in program.loss:
         count = len(term.weights)
         trial = np.maximum(np.abs(z), size * program.reach)
         for sign in -1, 1:
             trial[term.rows[:count]] = sign * size
-            total += term_cost(term, trial) / 2
+            total += abs(term.value(trial)) / 2
     return total
 
 
-def term_cost(term: Term, z: Array) -> float:
-    """A term's value; for a user's, its distance from its value at zero, if that is a number."""
-    entries = term.entries(z)
-    if isinstance(term.atom, CONSTRAINTS):
-        return 0.0
-    if isinstance(term.atom, Quotient):
-        residual, denominator = np.split(entries, 2)
-        return term.weights @ (residual**2 / np.where(denominator > 0, 2 * denominator, np.inf))
-    if isinstance(term.atom, Custom | CustomTotal):
-        with np.errstate(all="ignore"):
-            value, base = term.atom.total(np.stack([entries, 0 * entries]), term.weights[None])
-            return abs(value - base) if np.isfinite(value - base) else 0.0
-    return float(term.atom.total(entries, term.weights))
+def has_linear_tails(term: Term) -> bool:
+    return isinstance(term.atom, Abs | Check | Huber | NonPositive) and term.groups is None
+
+
+def along_linear_tails(atom: Custom, z: Array, edge: float) -> Array:
+    """z, with entries beyond the edge moved to it where a user's function is linear that far."""
+    far = np.abs(z) > edge
+    if not far.any():
+        return z
+    near = np.clip(z, -edge, edge)
+    with np.errstate(all="ignore"):
+        inner, middle, outer = atom.value(np.stack([near / 2, near, 2 * z]))
+        first, second = (middle - inner) / (near / 2), (outer - middle) / (2 * z - near)
+        # A convex function whose two secants agree is linear under both.
+        return np.where(far & (np.abs(second - first) <= 1e-11 * np.abs(first)), near, z)
 
 
 class Scaled:
@@ -86,14 +89,14 @@ class Scaled:
     """
 
     def __init__(self, program: Program, frame: Frame) -> None:
-        self.program, self.frame, self.cost = program, frame, frame.cost
+        self.program, self.frame = program, frame
         self.linear = program.linear * (frame.size / frame.cost)
         self.z = program.at(frame.centre)
         #: The size of each of the program's rows, and of its v.
         self.sizes, self.units = np.ones((2, len(self.z)))
         self.moved, self.capped = np.zeros((2, len(self.z)), bool)
         terms = [
-            self.scale(term, index < program.losses) for index, term in enumerate(program.terms)
+            self.scale(term, index < len(program.loss)) for index, term in enumerate(program.terms)
         ]
 
         self.rows = np.concatenate([term.rows for term in terms] or [np.zeros(0, int)])
@@ -114,12 +117,13 @@ class Scaled:
         size = self.frame.size * term.largest(self.program.reach)
         if is_loss:
             size[: len(term.weights)] = self.frame.size
-        if isinstance(atom, (*LINEAR_TAILS, NonPositive)) and term.groups is None:
+        if has_linear_tails(term):
             size = np.where(size > 0, size, np.abs(self.z[rows]))
             edge = HORIZON * size + (atom.delta if isinstance(atom, Huber) else 0.0)
-            self.moved[rows] = np.abs(self.z[rows]) > edge
-            self.z[rows] = np.clip(self.z[rows], -edge, edge)
+            self.move(rows, np.clip(self.z[rows], -edge, edge))
         else:
+            if isinstance(atom, Custom) and is_loss:
+                self.move(rows, along_linear_tails(atom, self.z[rows], HORIZON * self.frame.size))
             size = np.maximum(size, np.abs(term.entries(self.z)))
         size[size == 0] = self.frame.size
         self.sizes[rows] = self.units[rows] = term.per_row(size)
@@ -145,63 +149,63 @@ class Scaled:
                 weights = weights * residual**2 / denominator / cost
         return Term(atom, rows, weights, term.groups)
 
+    def move(self, rows: Array, z: Array) -> None:
+        self.moved[rows], self.z[rows] = z != self.z[rows], z
+
     def point(self, x: Array) -> Array:
         return self.frame.centre + self.frame.size * x
 
     def duals(self, duals: Array) -> Array:
         """The derivative of the program's objective in each of its rows."""
         found = np.zeros(len(self.z))
-        found[self.rows] = duals * self.cost / self.sizes
+        found[self.rows] = duals * self.frame.cost / self.sizes
         return found
 
-    def objective(self, x: Array) -> float:
+    def values(self, x: Array, limit: float = np.inf) -> Array:
+        """Each part of the scaled objective at x, with entries on linear tails cut at a limit."""
         v = (self.matrix @ x + self.offset) / self.shrink
-        total = float(self.linear @ x)
-        for term in self.terms:
-            if isinstance(term.atom, Custom | CustomTotal):
-                entries = term.entries(v * self.units)[None]
-                with np.errstate(all="ignore"):
-                    total += term.atom.total(entries, term.weights[None])[0] / self.cost
-            else:
-                total += term_cost(term, v)
-        return total
-
-    def measure(self, x: Array) -> float:
-        """The scaled objective at x, to which far rows add as little as near ones."""
-        v = (self.matrix @ x + self.offset) / self.shrink
-        total = abs(float(self.linear @ x))
+        values = [float(self.linear @ x)]
         for term in self.terms:
             if isinstance(term.atom, USERS):
-                total += term_cost(term, v * self.units) / self.cost
+                values.append(term.value(v * self.units) / self.frame.cost)
             else:
-                near = isinstance(term.atom, LINEAR_TAILS) and term.groups is None
-                total += term_cost(term, np.clip(v, -10, 10) if near else v)
-        return total
+                values.append(
+                    term.value(np.clip(v, -limit, limit) if has_linear_tails(term) else v)
+                )
+        return np.array(values)
+
+    def objective(self, x: Array) -> float:
+        return self.values(x).sum()
 
     def wider_frame(self, x: Array) -> Frame | None:
         """None if the numbers that were cut made no difference to the answer."""
-        step, (_, size, cost, least) = self.matrix @ x, self.frame
+        step, (_, size, cost, least, is_refined) = self.matrix @ x, self.frame
         if np.abs(step[self.moved[self.rows]]).max(initial=0) > HORIZON / 2:
+            if is_refined:
+                return Frame(self.point(x), 30 * size, cost, 30 * size, True)
             size *= HORIZON
             cost = max(cost, loss_at_size(self.program, self.z, size))
-            # A frame that was refined too far must not be refined that far again.
-            return Frame(self.point(x), size, cost, least * HORIZON)
+            return Frame(self.point(x), size, cost, least)
         if np.abs((step + self.offset)[self.capped[self.rows]]).max(initial=0) > 1e-8:
             return Frame(self.point(x), size, cost * CAP, least)
         return None
 
     def finer_frame(self, x: Array) -> Frame | None:
         """None if the objective is near enough to its unit for the gap to be a relative one."""
-        program, point, (_, size, cost, least) = self.program, self.point(x), self.frame
-        measured = self.measure(x)
-        if FALL < measured < 1 / FALL:
-            return None
-        if measured > 1:
+        program, point, (_, size, cost, least, _) = self.program, self.point(x), self.frame
+        measured = np.abs(self.values(x, limit=10)).sum()
+        if measured > 1 / FALL:
             return Frame(point, first_frame(program, point, size).size, cost * measured, least)
+        if measured > FALL:
+            return None
         z, floor = program.at(point), max(least, 1e-12 * np.abs(point).max(initial=0))
         if cost * measured <= loss_at_size(program, z, 1e-4 * floor):
             return None  # A perfect fit.
         while size > 10 * floor and loss_at_size(program, z, size / 10) > cost * measured:
             size /= 10
         lower = max(cost * measured, loss_at_size(program, z, size) / 100)
-        return Frame(point, size, lower, least) if 0 < lower < 10 * FALL * cost else None
+        return (
+            Frame(point, size, lower, least, size < self.frame.size or self.frame.is_refined)
+            if 0 < lower < 10 * FALL * cost
+            else None
+        )
