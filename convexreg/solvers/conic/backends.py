@@ -62,8 +62,12 @@ def highs_error(raw: Any) -> float:
     return found if raw["model_status"] == "kOptimal" else np.inf
 
 
+def clarabel(gap: float, residual: float, step: float, **more: Any) -> dict[str, Any]:
+    tolerances = {"tol_gap_abs": gap, "tol_gap_rel": gap, "tol_feas": residual}
+    return {**tolerances, "max_step_fraction": step, "accept_unknown": True, **more}
+
+
 ALL_CONES = {"quadratic", "second-order", "exponential", "power", "semidefinite"}
-CLARABEL = {"tol_gap_abs": 1e-13, "tol_gap_rel": 1e-13, "tol_feas": 1e-12, "accept_unknown": True}
 OSQP = {"polishing": True, "polish_refine_iter": 10}
 HIGHS = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 
@@ -86,10 +90,14 @@ SETTINGS = {
     "clarabel": BackEnd(
         cp.CLARABEL,
         ALL_CONES,
+        # Pressed beyond what rounding allows, it ends on a worse point than one it has passed.
         [
-            CLARABEL,
-            CLARABEL | {"max_step_fraction": 0.8, "static_regularization_constant": 1e-11},
-            CLARABEL | {"max_step_fraction": 0.9, "equilibrate_enable": False},
+            clarabel(1e-13, 1e-12, 0.99),
+            clarabel(1e-13, 1e-12, 0.7),
+            clarabel(1e-11, 1e-10, 0.6),
+            clarabel(1e-11, 1e-10, 0.8, static_regularization_constant=1e-11),
+            clarabel(1e-10, 1e-10, 0.6, equilibrate_enable=False),
+            clarabel(1e-9, 1e-9, 0.8),
         ],
         clarabel_error,
     ),
@@ -136,13 +144,19 @@ def call(name: str, scaled: Scaled, accuracy: float, tries: int | None = None) -
         return Answer("failed")
     if is_users and name == "clarabel":
         balance(data, problem.constraints[-1])
+    # In these cones a small gap means an accurate point only near the central path, which the
+    # longest steps leave.
+    first = int(name == "clarabel" and bool(data["dims"].soc or data["dims"].p3d))
     answers = []
-    for options in back_end.settings[:tries]:
+    for options in back_end.settings[first:tries]:
         # Problem.solve would warn, raise, and keep stale values; these are its steps.
         try:
             raw = chain.solve_via_data(problem, data, solver_opts=dict(options))
         except cp.SolverError:
             continue
+        if name == "osqp" and raw.info.status == "interrupted":
+            # It takes Ctrl-C for itself, and Clarabel would be asked in its place.
+            raise KeyboardInterrupt
         solution = chain.invert(raw, inverse)
         if solution.status in cp.settings.SOLUTION_PRESENT:
             x, duals = read(solution)

@@ -57,9 +57,9 @@ def symmetries(dims: Any, height: int) -> tuple[Matrix, Matrix]:
     The reflection writes each second-order cone as 2pq ≥ ‖z‖². Like a power cone, that stays the
     same if p and q are scaled at will and z by their geometric mean.
     """
-    sizes = [*dims.soc, *(size * (size + 1) // 2 for size in dims.psd)]
-    sizes += [3] * (dims.exp + len(dims.p3d)) + [len(alphas) + 1 for alphas in dims.pnd]
-    sizes = np.array([1] * (dims.zero + dims.nonneg) + sizes)
+    triangles = [size * (size + 1) // 2 for size in dims.psd]
+    powers = [3] * (dims.exp + len(dims.p3d)) + [len(alphas) + 1 for alphas in dims.pnd]
+    sizes = np.array([1] * (dims.zero + dims.nonneg) + [*dims.soc, *triangles, *powers])
     firsts = np.cumsum(sizes) - sizes
     # The share of a cone's first row in the scale of its later rows; the rest is its second row's.
     shares = np.ones(len(sizes))

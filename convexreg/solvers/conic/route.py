@@ -6,7 +6,7 @@ from typing import ClassVar
 import cvxpy as cp
 import numpy as np
 
-from convexreg.core.atoms import Custom, CustomTotal, Pairwise, Square
+from convexreg.core.atoms import Check, Custom, CustomTotal, Pairwise, Square
 from convexreg.core.errors import SolveError
 from convexreg.core.subproblem import Solution, Solver, Subproblem, Weights
 from convexreg.core.types import Array
@@ -20,7 +20,10 @@ from convexreg.solvers.conic.scaling import CAP, first_frame
 from convexreg.solvers.conic.stack import Stack
 from convexreg.solvers.conic.zeros import settle
 
-MAX_PAIRS = 500_000
+#: The pairs of 632 rows. Clarabel takes about 4 kB of memory for each.
+MAX_PAIRS = 200_000
+#: The simplex method's time grows with the square of the rows, and Clarabel's only with the rows.
+SIMPLEX_ROWS = 100_000
 #: So few columns cost less to carry than a second solve.
 FEW = 25
 
@@ -47,7 +50,7 @@ class Cvxpy(Solver):
         if is_users(problem):
             return "clarabel"
         kind = problem_class(problem, weights)
-        if kind == "LP" and "HIGHS" in installed():
+        if kind == "LP" and len(problem.design.y) < SIMPLEX_ROWS and "HIGHS" in installed():
             return "highs"
         is_signed = region.is_box and ((region.lower == 0) | (region.upper == 0)).any()
         # With more columns than rows, OSQP's polishing often settles on the wrong support.
@@ -109,7 +112,7 @@ class Cvxpy(Solver):
         rest = stack.complete(columns.rest)
         free = np.ones(stack.width, bool)
         working = free[: columns.size]
-        working[:] = self.guess(columns, program, rest, weights)
+        working[:] = self.guess(columns, program, rest, weights) & ~stack.unseen
         while True:
             outside = ~working & ~columns.held
             try:
@@ -141,6 +144,7 @@ class Cvxpy(Solver):
             excess = columns.excess(1.1 * self.gradient, ~working)
             working |= columns.entering(excess, 0.0, max(FEW, working.sum()))
         if weights.l1.any():
+            # A huge weight is priced, and reaches a back end only if a constraint needs its entry.
             frame = first_frame(program, rest, self.problem.design.spread)
             working &= ~columns.kinked | (weights.l1[0] <= CAP * frame.cost / frame.size)
         return columns.with_groups(working & ~columns.held)
@@ -148,10 +152,6 @@ class Cvxpy(Solver):
 
 class Named(Cvxpy):
     """The same route on one back end, whose failure is an error."""
-
-    #: The problem classes on which it can be relied on, and what goes wrong on the others.
-    fit_for: ClassVar[tuple[str, ...]] = ("LP", "QP", "SOCP", "conic")
-    weakness: ClassVar[str] = ""
 
     @classmethod
     def declines(cls, problem: Subproblem, weights: Weights) -> str | None:
@@ -168,9 +168,9 @@ class Named(Cvxpy):
 
     @classmethod
     def unfit(cls, problem: Subproblem, weights: Weights) -> str | None:
-        if cls.name != "clarabel" and is_users(problem):
+        if is_users(problem):
             return "a user's own expression is brought to a safe scale for Clarabel only"
-        return None if problem_class(problem, weights) in cls.fit_for else cls.weakness
+        return None
 
     def solve(self, weights: Weights, start: Array | None = None, tol: float = 0.0) -> Solution:
         solution = super().solve(weights, start, tol)
@@ -180,10 +180,22 @@ class Named(Cvxpy):
         return solution
 
 
-class Osqp(Named):
+class FirstOrder(Named):
+    @classmethod
+    def unfit(cls, problem: Subproblem, weights: Weights) -> str | None:
+        if isinstance(problem.loss, Check | Pairwise):
+            return "a first-order method is slow and inexact on a piecewise linear loss"
+        if problem_class(problem, weights) not in ("LP", "QP"):
+            return "a first-order method is slow and inexact on cones"
+        return super().unfit(problem, weights)
+
+
+class Osqp(FirstOrder):
     name = "osqp"
-    fit_for = ("QP",)
-    weakness = "OSQP is slow and inexact on linear programs"
+
+
+class Scs(FirstOrder):
+    name = "scs"
 
 
 class Ecos(Named):
@@ -193,17 +205,19 @@ class Ecos(Named):
 class Clarabel(Named):
     name = "clarabel"
 
+    @classmethod
+    def unfit(cls, problem: Subproblem, weights: Weights) -> str | None:
+        return None
+
 
 class Highs(Named):
     name = "highs"
-    fit_for = ("LP",)
-    weakness = "HiGHS can stall, or stop short, on quadratic programs"
 
-
-class Scs(Named):
-    name = "scs"
-    fit_for = ("QP",)
-    weakness = "SCS converges slowly unless the program is quadratic"
+    @classmethod
+    def unfit(cls, problem: Subproblem, weights: Weights) -> str | None:
+        if problem_class(problem, weights) != "LP":
+            return "HiGHS can stall, or stop short, on a quadratic program"
+        return super().unfit(problem, weights)
 
 
 BACK_ENDS: dict[str, type[Cvxpy]] = {

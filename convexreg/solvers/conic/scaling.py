@@ -27,11 +27,14 @@ FALL = 3e-3
 
 
 class Frame(NamedTuple):
+    """An origin for the unknowns, their unit, and the objective's."""
+
     centre: Array
     size: float
     cost: float
     #: The least size worth refining to.
     least: float
+    #: Whether ``size`` has been lowered to that of small residuals.
     is_refined: bool = False
 
 
@@ -50,7 +53,9 @@ def first_frame(program: Program, centre: Array, spread: float) -> Frame:
         if isinstance(term.atom, Zero | NonPositive):
             rows = term.rows[program.reach[term.rows] > 0]
             size = (violation(term.atom, z[rows]) / program.reach[rows]).max(initial=size)
-    return Frame(centre, size, loss_at_size(program, z, size) or size, 1e-8 * spread)
+    # A user's loss may be a difference of numbers near 1, whose rounding errors come early.
+    least = 1e-3 if any(isinstance(term.atom, Custom) for term in program.loss) else 1e-8
+    return Frame(centre, size, loss_at_size(program, z, size) or size, least * spread)
 
 
 def loss_at_size(program: Program, z: Array, size: float) -> float:
@@ -182,6 +187,7 @@ class Scaled:
         step, (_, size, cost, least, is_refined) = self.matrix @ x, self.frame
         if np.abs(step[self.moved[self.rows]]).max(initial=0) > HORIZON / 2:
             if is_refined:
+                # The cost was measured and stays. This size was too small, so it must not return.
                 return Frame(self.point(x), 30 * size, cost, 30 * size, True)
             size *= HORIZON
             cost = max(cost, loss_at_size(self.program, self.z, size))

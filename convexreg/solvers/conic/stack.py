@@ -24,6 +24,8 @@ class Stack:
         #: The data's rows that the loss acts on.
         self.kept = np.flatnonzero((rows > 0) | isinstance(problem.loss, Custom))
         self.width = design.size + repeats * len(self.kept)
+        #: The entries of θ whose column of Z is zero in every row that counts.
+        self.unseen = np.append(np.zeros(design.levels, bool), (rows @ abs(design.Z))[1:] == 0)
         self.height = 0
         self.parts: list[tuple[Array, Array, Array, Array]] = []
         self.constraints: list[Term] = []

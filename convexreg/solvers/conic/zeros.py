@@ -52,9 +52,11 @@ def settle(
     is_box = region.is_box and not any(np.isinf(strengths).any() for strengths in weights.blocks)
     for resting in proposals(distance):
         proposal, move = np.where(resting, kinks, theta), distance[resting].max()
+        # A back end's own point gains a little by breaking constraints a little.
+        slack = 1e-10 if move <= 1e-8 else 0.0
         # After so short a move, a refit would change no other entry, nor mend a constraint, by
         # more than the back end's own error.
-        if move <= (1e-7 if is_box else 1e-11) and excess(proposal) <= 0:
+        if move <= (1e-7 if is_box else 1e-11) and excess(proposal) <= slack:
             return proposal
         others = free.copy()
         others[:size] &= ~resting
@@ -63,9 +65,7 @@ def settle(
         except SolveError:
             continue
         proposal = np.clip(refit.point[:size], region.lower, region.upper)
-        # A back end's own point gains a little by breaking constraints a little.
-        slack = refit.error + (1e-10 if move <= 1e-8 else 0.0)
-        if minimiser.accepts(refit.error) and excess(proposal) <= slack:
+        if minimiser.accepts(refit.error) and excess(proposal) <= slack + refit.error:
             return proposal
     return theta
 
