@@ -1,1 +1,35 @@
 """Regression methods declared as loss + penalty + constraints."""
+
+from convexreg import methods
+from convexreg.core.declaration import Rule
+from convexreg.core.errors import SolveError
+from convexreg.fitting.binding import Context
+from convexreg.model import Model
+from convexreg.results import Fit, Path, Tuning
+from convexreg.terms.adaptive import Adaptive
+from convexreg.terms.base import (
+    ConcaveLoss,
+    ConcavePenalty,
+    ConcaveVectorLoss,
+    ConvexLoss,
+    ConvexPenalty,
+    ResidualScale,
+)
+from convexreg.terms.constraints import Bounds, Equality, Inequality, NonNegative
+from convexreg.terms.exponential import ExpSquared
+from convexreg.terms.leverage import *  # noqa: F403
+from convexreg.terms.losses import (
+    Absolute,
+    CompositeQuantile,
+    Huber,
+    Power,
+    Quantile,
+    Rank,
+    Squared,
+)
+from convexreg.terms.penalties import L1, LEP, MCP, SCAD, Bridge, CappedL1, ElasticNet, Ridge
+from convexreg.terms.prior import Prior
+from convexreg.terms.robust import *  # noqa: F403
+from convexreg.tuning import path, tune
+from convexreg.verbs import fit, formulate, objective
+from convexreg.verification import *  # noqa: F403

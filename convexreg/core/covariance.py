@@ -27,7 +27,7 @@ def root(cov: Any, argument: str) -> Array:
     cov = as_floats(dense(cov), argument)
     if not np.isfinite(cov).all() or cov.ndim > 2 or cov.shape != cov.shape[::-1]:
         raise ValueError(
-            f"{argument} must be a finite number, vector or square matrix; its shape is {cov.shape}."
+            f"{argument} must be a finite number, vector or square matrix, not {cov.shape}."
         )
     variances = np.diagonal(cov) if cov.ndim == 2 else cov
     if (variances <= 0).any():

@@ -41,6 +41,8 @@ class Data:
 
     def per_column(self, value: Any, argument: str, default: float | None = None) -> Array:
         """A float for each column, from a number, a sequence, or a mapping from column names."""
+        if isinstance(value, pd.Series) and pd.api.types.is_string_dtype(value.index):
+            value = value.to_dict()
         if isinstance(value, Mapping):
             value = self.by_name(value, argument, default)
         return as_vector(value, self.p, argument, "column of X")
@@ -57,7 +59,9 @@ class Data:
         if isinstance(value, Mapping):
             value = self.by_name(value, argument, 0.0)
         elif isinstance(value, pd.DataFrame) and self.names is not None:
-            value = np.column_stack(self.by_name(dict(value.items()), argument, np.zeros(len(value))))
+            value = np.column_stack(
+                self.by_name(dict(value.items()), argument, np.zeros(len(value)))
+            )
         matrix = as_matrix(value, argument)
         if matrix.shape[1] != self.p:
             raise ValueError(f"{argument} has {matrix.shape[1]} columns, but X has {self.p}.")

@@ -107,7 +107,9 @@ def column_spreads(design: Design, weights: Array, robust: bool) -> Array:
         spreads = np.array([robust_spread(*_column(Z, j, weights)) for j in range(Z.shape[1])])
         squares = spreads**2
     else:
-        squares = weights @ Z.power(2) if sparse.issparse(Z) else np.einsum("ij,ij,i->j", Z, Z, weights)
+        squares = (
+            weights @ Z.power(2) if sparse.issparse(Z) else np.einsum("ij,ij,i->j", Z, Z, weights)
+        )
         spreads = np.sqrt(np.maximum(squares - (weights @ Z) ** 2, 0))
     # Without an intercept a constant column is not centred away, and counts by its size.
     constant = spreads <= 1e-7 * np.sqrt(squares)

@@ -1,0 +1,115 @@
+"""Cross-validation. Training fits bind on their own fold; one loss scores every held-out fold."""
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+
+from convexreg.core.data import Data
+from convexreg.core.types import Array
+from convexreg.fitting.loop import Run, progress
+from convexreg.fitting.objective import Objective
+from convexreg.fitting.selection import Grid, Scorer
+from convexreg.fitting.task import Settings, Task
+from convexreg.model import Model
+from convexreg.results import Tuning, standard_errors
+from convexreg.terms.base import Loss
+
+
+class CrossValidation(Scorer):
+    name = "cv"
+
+    def __init__(
+        self,
+        data: Data,
+        cv: Any,
+        groups: Any,
+        scoring: Any,
+        rule: str,
+        n_jobs: int | None,
+        start: Any,
+    ) -> None:
+        if rule not in ("min", "1se"):
+            raise ValueError(f'rule must be "min" or "1se", not {rule!r}.')
+        self.scoring, self.rule, self.n_jobs, self.start = scoring, rule, n_jobs, start
+        # A row of weight zero must not even move the folds' borders.
+        rows = np.arange(data.n)
+        if cv is None or isinstance(cv, Integral):
+            rows = np.flatnonzero(data.weights)
+        groups = None if groups is None else np.asarray(groups)[rows]
+        splits = check_cv(cv).split(rows[:, None], data.y[rows], groups)
+        self.folds = [(rows[train], rows[test]) for train, test in splits]
+
+    def table(self, task: Task, alphas: Array, run: Run) -> Array:
+        judge = task.model.unchecked(penalty=None, constraints=())
+        settings = replace(task.settings, pilots=[])
+        if isinstance(self.scoring, Loss):
+            judge = Task(judge.unchecked(loss=self.scoring), task.data, settings).model
+        weights = judge.weigh(task.data).weights
+        folds = [fold for fold in self.folds if all(weights[rows].any() for rows in fold)]
+        if not folds:
+            raise ValueError("cv has no fold with rows of positive weight on both sides.")
+        jobs = (
+            delayed(_score_fold)(
+                task.declared, judge, task.data, fold, alphas, settings, self.scoring, self.start
+            )
+            for fold in folds
+        )
+        done = Parallel(self.n_jobs, return_as="generator")(jobs)
+        scores = np.array(list(progress(done, "Folds", len(folds))))
+        return np.column_stack([scores.mean(axis=0), scores.T])
+
+    def resolution(self, scores: Array) -> float:
+        return 1e-9 * abs(scores.min())
+
+    def choose(self, table: Array, alphas: Array) -> int:
+        best = super().choose(table, alphas)
+        if self.rule == "min":
+            return best
+        within = table[:, 0] <= table[best, 0] + standard_errors(table[best, 1:])
+        within &= (alphas >= alphas[best]).all(axis=1)
+        return int(np.argmax(np.where(within, np.prod(alphas, axis=1), -1)))
+
+    def describe(self, tuning: Tuning, table: Array, chosen: int) -> None:
+        tuning.fold_scores = table[:, 1:].T
+
+
+def _score_fold(
+    model: Model,
+    judge: Model,
+    data: Data,
+    fold: tuple[Array, Array],
+    alphas: Array,
+    settings: Settings,
+    scoring: Any,
+    start: Any,
+) -> Array:
+    task = Task(*model.resample(data, fold[0]), replace(settings, pilots=[]), start)
+    path = task.trace(alphas, task.follow(Grid(alphas)))
+    intercepts = path.intercepts.reshape(len(alphas), -1)
+    central = intercepts[:, [task.model.loss.central_level]]
+    judge, held_out, _ = Model.counted(*judge.resample(data, fold[1]))
+    if scoring is None or isinstance(scoring, Loss):
+        objective = Objective(judge.unchecked(fit_intercept=True), held_out)
+        levels = intercepts if scoring is None else central
+        points = map(objective.to_theta, path.coefs, levels)
+        return np.concatenate([objective.loss(theta) for theta in points])
+    scorer = check_scoring(_Predictions(), scoring)
+    uneven = {"sample_weight": held_out.weights} if np.ptp(held_out.weights) else {}
+    fitted = (_Predictions(coef, b0) for coef, b0 in zip(path.coefs, central, strict=True))
+    return -np.array([scorer(each, held_out.X, held_out.y, **uneven) for each in fitted])
+
+
+class _Predictions(RegressorMixin, BaseEstimator):
+    """One point of a path, in the form that scikit-learn's scorers take."""
+
+    def __init__(self, coef: Any = None, intercept: Any = None) -> None:
+        self.coef, self.intercept = coef, intercept
+
+    def predict(self, X: Any) -> Array:
+        return X @ self.coef + self.intercept

@@ -1,0 +1,210 @@
+"""The one majorize-minimize loop. It advances a whole batch with one solver call a step.
+
+Invariant: each member's point is the result of a step, and its objective has never risen.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from convexreg.core.errors import SolveError
+from convexreg.core.subproblem import Solution
+from convexreg.core.types import Array
+from convexreg.fitting.acceleration import Anderson
+from convexreg.fitting.objective import Objective
+from convexreg.fitting.steps import Step, Tangent
+from convexreg.solvers.router import Router
+
+#: By default the loop rests when no entry moves by this share of the spread of y.
+TOL = 1e-8
+#: The relative rounding error of an objective.
+NOISE = 4e-15
+
+
+@dataclass
+class Run:
+    """Where each member of a batch ended."""
+
+    theta: Array
+    value: Array
+    loss: Array
+    converged: Array
+    #: For each member, its objective after every step.
+    histories: list[Array]
+
+    def take(self, members: Any) -> "Run":
+        histories = [self.histories[member] for member in members]
+        parts = self.theta, self.value, self.loss, self.converged
+        return Run(*(part[members] for part in parts), histories)  # type: ignore[call-arg]
+
+    def best(self) -> "Run":
+        """The lowest member; among equals, the first."""
+        least = self.value.min()
+        return self.take([int(np.argmax(self.value <= least + 1e-12 * abs(least)))])
+
+    def put(self, members: Array, other: "Run") -> None:
+        self.theta[members], self.value[members] = other.theta, other.value
+        self.loss[members], self.converged[members] = other.loss, other.converged
+        for member, history in zip(members, other.histories, strict=True):
+            self.histories[member] = history
+
+    def improve(self, members: Array, other: "Run") -> Array:
+        """Adopt those of another run's points that are lower, and return whose they are."""
+        lower = np.flatnonzero(other.value < self.value[members] - 1e-10 * np.abs(other.value))
+        self.put(members[lower], other.take(lower))
+        return members[lower]
+
+    @staticmethod
+    def blank(members: int, size: int) -> "Run":
+        value, histories = np.full(members, np.inf), [np.zeros(0)] * members
+        return Run(np.zeros((members, size)), value, value.copy(), value < 0, histories)
+
+    def __add__(self, other: "Run") -> "Run":
+        names = "theta", "value", "loss", "converged"
+        parts = (np.concatenate([getattr(self, name), getattr(other, name)]) for name in names)
+        return Run(*parts, self.histories + other.histories)  # type: ignore[call-arg]
+
+
+def progress(items: Iterable[Any], label: str, total: int | None = None) -> Iterable[Any]:
+    """A bar that appears only once the work has taken a while."""
+    return tqdm(items, desc=label, total=total, delay=3, leave=False)
+
+
+class Loop:
+    """Drives one kind of step on one objective."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        router: Router,
+        step: type[Step] = Tangent,
+        tol: float | None = None,
+        max_iter: int | None = None,
+    ) -> None:
+        self.objective, self.router = objective, router
+        self.tol = TOL if tol is None else tol
+        self.max_iter = step.max_iter if max_iter is None else max_iter
+        self.step = step(objective, router, self.tol if self.tol > 100 * TOL else 0.0)
+        #: The tangent step, which makes the starts and checks where another step rests.
+        self.tangent = self.step if type(self.step) is Tangent else Tangent(objective, router, 0.0)
+
+    def descend(self, start: Array | None, strengths: Array, max_iter: int | None = None) -> Run:
+        """Run each member from its start, or all from one. Without any, from the lasso."""
+        members = max(len(strengths), 1 if start is None else len(start))
+        if len(strengths) < members:
+            strengths = np.repeat(strengths, members, axis=0)
+        limit = self.max_iter if max_iter is None else max_iter
+        size = self._batch_size() if members > 1 else 1
+        if members <= size:
+            return self._descend(start, strengths, limit)
+        run = Run.blank(members, self.objective.design.size)
+        for first in progress(range(0, members, size), "Fitting"):
+            batch = np.arange(first, min(first + size, members))
+            own = start if start is None or len(start) == 1 else start[batch]
+            run.put(batch, self._descend(own, strengths[batch], limit))
+        return run
+
+    def _batch_size(self) -> int:
+        """Few enough members to need less memory than X, and for a progress bar to move."""
+        design = self.objective.design
+        each = design.levels * len(design.y) + 2 * design.size
+        work = design.Z.size * (1 if self.router.used in _COMPILED else 300)
+        return max(1, min(max(2_000_000, design.Z.size // 8) // each, max(200_000_000 // work, 4)))
+
+    def _score(self, solution: Solution, strengths: Array) -> tuple[Array, Array]:
+        loss = self.objective.loss(solution.theta) if solution.loss is None else solution.loss
+        return loss + self.objective.penalty(solution.theta, strengths), loss
+
+    def _descend(self, start: Array | None, strengths: Array, max_iter: int) -> Run:
+        # A start need not be feasible, so the first step is taken whatever its value.
+        if start is None:
+            first = self.tangent.opening(None, strengths)
+        else:
+            if self.step is not self.tangent:
+                start = np.repeat(start, len(strengths) // len(start), axis=0)
+            first = self.step(start, start, strengths)
+        value, loss = self._score(first, strengths)
+        if not np.isfinite(value).all():
+            raise SolveError("The objective is not finite. Look for overflow in the data or terms.")
+        if self.step is self.tangent and self.objective.model.convex:
+            return Run(first.theta, value, loss, first.converged, list(value[:, None].copy()))
+        run = Run(first.theta.copy(), value, loss.copy(), np.zeros(len(value), bool), [])
+        self._iterate(run, strengths, max_iter)
+        if not self.step.certifies:
+            check, _ = self._score(self.tangent(run.theta, run.theta, strengths), strengths)
+            run.converged &= run.value - check <= max(self.tol, 1e-8) * self._size(check)
+        return run
+
+    def _size(self, value: Array) -> Array:
+        """A scale for differences between objectives that is not zero at a perfect fit."""
+        objective = self.objective
+        return np.abs(value) + (1e-4 * objective.design.spread) ** objective.model.loss.degree
+
+    def _iterate(self, run: Run, strengths: Array, max_iter: int) -> None:
+        objective, (members, size) = self.objective, run.theta.shape
+        history, steps = [run.value.copy()], np.ones(members, int)
+        active, leapt = np.arange(members), np.zeros(members, bool)
+        at = theta = run.theta.copy()
+        last_move = np.full(members, np.inf)
+        anderson = None
+        if self.step.extrapolates and objective.smooth:
+            penalty = objective.model.penalty
+            kinks_from = size if penalty is None or penalty.convex else objective.levels
+            anderson = Anderson(members, size, kinks_from)
+
+        for count in range(2, max_iter + 1):
+            solution = self.step(at, theta, strengths)
+            value, loss = self._score(solution, strengths)
+            old = run.value[active]
+            gain, noise = old - value, NOISE * np.abs(old)
+            taken = gain >= -noise
+            change = solution.theta - at
+            move = np.abs(change, out=change).max(axis=1)
+            # One outlier can hide all gain in the rounding, so shrinking moves count as progress.
+            flat = (gain <= noise) & (move >= 0.9 * last_move)
+            rests = np.where(taken, (move <= self.tol * objective.raw.spread) | flat, ~leapt)
+            if taken.all():
+                theta = solution.theta
+            else:
+                self._check_descent(
+                    gain[~leapt & solution.converged], old[~leapt & solution.converged]
+                )
+                theta = np.where(taken[:, None], solution.theta, theta)
+            run.value[active[taken]] = np.minimum(value, old)[taken]
+            run.loss[active[taken]] = loss[taken]
+            history.append(run.value.copy())
+            steps[active] = count
+            if rests.any():
+                done, going = active[rests], ~rests
+                run.theta[done], run.converged[done] = theta[rests], solution.converged[rests]
+                active, strengths, theta, at = (
+                    active[going],
+                    strengths[going],
+                    theta[going],
+                    at[going],
+                )
+                move, taken, leapt = move[going], taken[going], leapt[going]
+                if not len(active):
+                    break
+                if anderson:
+                    anderson.keep(going)
+            last_move = np.where(taken, move, np.inf)
+            at, leapt = anderson.extrapolate(at, theta, taken) if anderson else (theta, leapt)
+        run.theta[active] = theta
+        table = np.array(history).T
+        run.histories = [row[:count] for row, count in zip(table, steps, strict=True)]
+
+    def _check_descent(self, gain: Array, value: Array) -> None:
+        """A tangent lies above a concave term, so only a faulty term lets the objective rise."""
+        allowed = (1e-4 + 10 * self.step.tol) * self._size(value)
+        if self.step is self.tangent and not (gain >= -allowed).all():
+            raise SolveError(
+                "A majorize-minimize step raised the objective. Run check_term on each of your own "
+                "terms: it must be concave, and its slope the derivative of its value."
+            )
+
+
+_COMPILED = ("auto", "handwritten", "active_set", "simplex", "block_descent")

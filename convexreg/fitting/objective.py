@@ -1,0 +1,178 @@
+"""A bound model on its data: the objective and its tangents, in the solvers' variables.
+
+Everything here works on a batch: points θ with a row a member, and ``strengths`` with a row a
+member and a column for each penalty that has one. Either may have one row that all members share.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from convexreg.core.atoms import Check, Pairwise, Square
+from convexreg.core.data import Data
+from convexreg.core.location import weighted_median
+from convexreg.core.scaling import column_spreads, scaled_design
+from convexreg.core.subproblem import Block, Subproblem, Weights
+from convexreg.core.types import Array
+from convexreg.fitting.placement import Placed, Separable, place
+from convexreg.fitting.region import build_region, refuse_bounds
+from convexreg.model import Model
+from convexreg.terms.base import ConcaveVectorLoss, Shrinkage
+from convexreg.terms.prior import Prior
+
+
+class Objective:
+    """Takes a model and data as `Model.counted` returns them, with no rule left in the model.
+
+    Without ``scale`` the variables are the user's own intercepts and coefficients.
+    """
+
+    def __init__(self, model: Model, data: Data, scale: bool = True) -> None:
+        self.model, self.data, loss = model, data, model.loss
+        self.levels = loss.levels
+        centred = model.fit_intercept or loss.ignores_shift
+        self.raw, self.scaling = scaled_design(data, self.levels, centred, scale)
+        self.design, weights = loss.whiten(self.raw, data.weights)
+        #: The row weights, as a batch of one.
+        self.rows = (weights * loss.multiple)[None]
+
+        #: Where in ``model.penalties`` the columns of ``strengths`` belong.
+        self.places = [k for k, part in enumerate(model.penalties) if isinstance(part, Shrinkage)]
+        self.placed = [self.place(model.penalties[k]) for k in self.places]
+        self.priors = [self._prior(part) for part in model.penalties if isinstance(part, Prior)]
+        blocks = [block for placed in self.placed for block in placed.blocks]
+        blocks += [block for block, _ in self.priors]
+        held_rows = [placed.held_rows for placed in self.placed if placed.held_rows is not None]
+        region = build_region(model.constraints, data, self.scaling, held_rows)
+        self.problem = Subproblem(self.design, loss.atom(), tuple(blocks), region)
+        self.held = self._held()
+
+    @cached_property
+    def units(self) -> Array:
+        """The factors that turn slopes into the coefficients that are penalised."""
+        if not self.model.standardize:
+            return 1 / self.scaling.scale
+        return column_spreads(self.raw, self.data.weights, self.model.standardize == "robust")
+
+    def place(self, term: Any) -> Placed:
+        degree = self.model.loss.degree
+        return place(term, self.data, self.units, degree, self.levels, self.raw.spread)
+
+    def _prior(self, prior: Prior) -> tuple[Block, Array]:
+        R, r = prior.rows(self.data)
+        weights = np.full((1, len(r)), prior.noise_var / self.data.n)
+        return Block(Square(), R / self.scaling.scale, r), weights
+
+    def _held(self) -> Array:
+        """The entries of θ that stay at zero."""
+        model, region = self.model, self.problem.region
+        held = np.zeros(self.design.size, bool)
+        held[: self.levels] = not model.fit_intercept or model.loss.ignores_shift
+        slopes = held[self.levels :]
+        for placed in self.placed:
+            slopes[placed.held] = True
+        # The data say nothing about a constant column; unless something else does, it gets 0.
+        idle = self.scaling.empty
+        if model.constraints:
+            barred = ((region.lower > 0) | (region.upper < 0))[self.levels :]
+            refuse_bounds(slopes & barred, self.data, "no room for an infinite weight's zero")
+            idle = idle & ~barred
+        if region.is_box and all(block.groups is not None for block in self.problem.blocks):
+            slopes |= idle
+        return np.flatnonzero(held)
+
+    @property
+    def strengths(self) -> Array:
+        """The model's own strengths, with 0 for one that is unset."""
+        return np.array([[placed.term.alpha or 0.0 for placed in self.placed]], float)
+
+    @property
+    def smooth(self) -> bool:
+        """Whether solutions move gradually with the point at which the tangent is taken."""
+        kinked = isinstance(self.problem.loss, Check | Pairwise)
+        return not kinked and getattr(self.model.loss, "smooth", True)
+
+    def loss(self, theta: Array) -> Array:
+        loss, residuals = self.model.loss, self.design.residuals(theta)
+        if isinstance(loss, ConcaveVectorLoss):
+            return loss.total(np.square(residuals, out=residuals), self.rows[0])
+        return self.problem.loss.total(residuals, self.rows)
+
+    def prior(self, theta: Array) -> Array | float:
+        slopes = theta[:, self.levels :]
+        return sum(block.atom.total(block.entries(slopes), w) for block, w in self.priors)
+
+    def penalty(self, theta: Array, strengths: Array) -> Array | float:
+        """The penalties, priors included."""
+        total = self.prior(theta) if self.priors else 0.0
+        for column, placed in enumerate(self.placed):
+            total = total + placed.value(theta, strengths[:, column, None])
+        return total
+
+    def value(self, theta: Array, strengths: Array) -> Array:
+        return self.loss(theta) + self.penalty(theta, strengths)
+
+    def row_weights(self, theta: Array | None) -> Array:
+        """The row weights of the loss's tangent; without a point, those of the data."""
+        loss = self.model.loss
+        if theta is None or not isinstance(loss, ConcaveVectorLoss):
+            return self.rows
+        residuals = self.design.residuals(theta)
+        gradient = loss.gradient(np.square(residuals, out=residuals), self.rows[0])
+        weights = np.multiply(2.0, np.broadcast_to(gradient, residuals.shape), order="C")
+        if not (weights.min() >= 0 and weights.max() < np.inf):
+            raise ValueError(f"The slope of {loss!r} must be finite and not negative.")
+        return weights
+
+    def tangent(self, theta: Array | None, strengths: Array, rows: Array | None = None) -> Weights:
+        """The convex majorizer at θ; without a point, each concave penalty counts as its lasso."""
+        l1 = ridge = None
+        blocks: list[Array] = []
+        for column, placed in enumerate(self.placed):
+            alpha = strengths[:, column, None]
+            if len(alpha) > 1 and alpha[0, 0] == alpha[-1, 0] and (alpha == alpha[0]).all():
+                alpha = alpha[:1]
+            parts = placed.tangent(theta, alpha)
+            if not placed.term.convex and not parts[0].min() >= 0:
+                raise ValueError(f"The slope of {placed.term!r} must not be negative or NaN.")
+            if not isinstance(placed, Separable):
+                blocks += parts
+                continue
+            for kink, part in zip(placed.kinks, parts, strict=True):
+                if kink:
+                    l1 = part if l1 is None else l1 + part
+                else:
+                    ridge = part if ridge is None else ridge + part
+        l1 = np.zeros((1, self.design.size)) if l1 is None else l1
+        ridge = np.zeros((1, self.design.size)) if ridge is None else ridge
+        if len(self.held):
+            l1[:, self.held] = np.inf
+        blocks += [weights for _, weights in self.priors]
+        return Weights(self.row_weights(theta) if rows is None else rows, l1, ridge, tuple(blocks))
+
+    def majorizer(self, theta: Array | None, strengths: Array) -> tuple[Subproblem, Weights]:
+        """The whole subproblem at one point."""
+        return self.problem, self.tangent(theta, strengths)
+
+    def to_user(self, theta: Array) -> tuple[Array, Array]:
+        """The coefficients, and the intercepts with a column a level."""
+        coefs, intercepts = self.scaling.to_user(theta)
+        if not self.model.fit_intercept:
+            intercepts[:] = 0
+        elif self.model.loss.ignores_shift:
+            for member, point in enumerate(theta):
+                residuals = self.raw.residuals(point[None])[0]
+                intercepts[member] += weighted_median(residuals, self.data.weights)
+        return coefs, intercepts
+
+    def to_theta(self, coef: Array, intercept: Any = None) -> Array:
+        """One point. Without an intercept, the one that makes the median residual zero."""
+        theta = self.scaling.to_theta(coef, 0.0 if intercept is None else intercept)
+        if self.model.loss.ignores_shift:
+            theta[:, : self.levels] = 0
+        elif intercept is None and self.model.fit_intercept:
+            theta[:, : self.levels] = 0
+            residuals = self.raw.residuals(theta).reshape(-1, self.data.n)[0]
+            theta[:, : self.levels] = weighted_median(residuals, self.data.weights)
+        return theta

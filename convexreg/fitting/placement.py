@@ -1,0 +1,222 @@
+"""A penalty placed on a design: the sizes t that it acts on, as functions of the point θ."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from convexreg.core.atoms import Abs, Atom, CustomTotal, Square
+from convexreg.core.covariance import scale_rows
+from convexreg.core.data import Data, as_vector, dense
+from convexreg.core.subproblem import Block
+from convexreg.core.types import Array
+from convexreg.terms.base import ConvexPenalty, Shrinkage
+
+
+class Placed:
+    """What the kinds of placement share. ``alpha`` is a column, with a row a member or one row."""
+
+    #: The blocks that this penalty adds to a subproblem.
+    blocks: tuple[Block, ...] = ()
+    #: The slopes that an infinite weight removes.
+    held: Array = np.zeros(0, int)
+    #: Rows of an operator that an infinite weight holds at zero.
+    held_rows: Array | None = None
+
+    def __init__(self, term: Shrinkage, multiple: float, weights: Array | float) -> None:
+        self.term, self.multiple, self.weights = term, multiple, weights
+
+    def sizes(self, theta: Array) -> Array:
+        raise NotImplementedError
+
+    def value(self, theta: Array, alpha: Array) -> Array:
+        return self._sum(self.sizes(theta), alpha, self.weights)
+
+    def tangent(self, theta: Array | None, alpha: Array) -> list[Array]:
+        """The weights of the term's atoms; without a point, those of its lasso."""
+        raise NotImplementedError
+
+    def _sum(self, t: Array, alpha: Array, weights: Array | float) -> Array:
+        return self.multiple * self._apply("value", t, alpha, weights)[0].sum(axis=1)
+
+    def _tangent(self, t: Array | None, alpha: Array, weights: Array | float) -> list[Array]:
+        if t is not None:
+            return self._apply("tangent", t, alpha, weights)
+        parts = self._apply("tangent", np.zeros((1, 1)), alpha, weights)
+        if not self.term.convex and np.isinf(parts[0]).any():
+            return self._apply("tangent", np.full((1, 1), self.typical), alpha, weights)
+        return parts
+
+    #: A size at which to take the first tangent of a penalty that is vertical at zero.
+    typical: float = 1.0
+
+    def _apply(self, method: str, t: Array, alpha: Array, weights: Array | float) -> list[Array]:
+        """Call a method of the term, which need not be defined at a strength of zero."""
+        term, off = self.term, None
+        if not term.convex and not (alpha.all() and np.all(weights)):
+            off = (alpha * weights) == 0
+            alpha, weights = np.where(alpha > 0, alpha, 1.0), np.where(weights, weights, 1.0)
+        results = getattr(term.at(alpha, weights), method)(t)
+        results = list(results) if isinstance(results, tuple) else [results]
+        return results if off is None else [np.where(off, 0.0, result) for result in results]
+
+
+class Separable(Placed):
+    """t_j = |factor_j θ_j|. Its atoms become the subproblem's ``l1`` and ``ridge``."""
+
+    def __init__(
+        self, term: Shrinkage, multiple: float, weights: Array | float, factors: Array, levels: int
+    ) -> None:
+        super().__init__(term, multiple, weights)
+        self.factors, self.levels = factors, levels
+        self.kinks = [isinstance(atom, Abs) for atom in term.atoms()]
+        self.gains = [multiple * (factors if kink else factors**2) for kink in self.kinks]
+
+    def sizes(self, theta: Array) -> Array:
+        return np.abs(theta[:, self.levels :] * self.factors)
+
+    def _live(self, theta: Array) -> tuple[Array, Array] | None:
+        """On wide data, the columns in use, and their sizes followed by one zero for the rest."""
+        if theta.size < 4096:
+            return None
+        live = np.flatnonzero(theta[:, self.levels :].any(axis=0))
+        if 2 * len(live) > len(self.factors):
+            return None
+        t = np.zeros((len(theta), len(live) + 1))
+        t[:, :-1] = np.abs(theta[:, live + self.levels] * self.factors[live])
+        return live, t
+
+    def value(self, theta: Array, alpha: Array) -> Array:
+        uniform = isinstance(self.weights, float)
+        if not (uniform or self.term.convex) or (found := self._live(theta)) is None:
+            return super().value(theta, alpha)
+        live, t = found
+        weights: Any = self.weights if uniform else np.append(np.asarray(self.weights)[live], 0.0)
+        values = self._apply("value", t, alpha, weights)[0]
+        rest = len(self.factors) - len(live) - 1
+        return self.multiple * (values.sum(axis=1) + rest * values[:, -1])
+
+    def tangent(self, theta: Array | None, alpha: Array) -> list[Array]:
+        if theta is None or self.term.convex:
+            parts = self._tangent(None, alpha, self.weights)
+        elif isinstance(self.weights, float) and (found := self._live(theta)):
+            live, t = found
+            slopes = self._tangent(t, alpha, self.weights)[0]
+            l1 = self._padded(slopes[:, -1:], self.gains[0])
+            l1[:, live + self.levels] = slopes[:, :-1] * self.gains[0][live]
+            return [l1]
+        else:
+            parts = self._tangent(self.sizes(theta), alpha, self.weights)
+        return [self._padded(part, gain) for part, gain in zip(parts, self.gains, strict=True)]
+
+    def _padded(self, part: Array, gain: Array) -> Array:
+        padded = np.empty((len(part), self.levels + len(gain)))
+        padded[:, : self.levels] = 0
+        np.multiply(part, gain, out=padded[:, self.levels :])
+        return padded
+
+
+class Mapped(Placed):
+    """t is the size of an entry of a linear map, or the norm of a group of them."""
+
+    def __init__(
+        self, term: Shrinkage, multiple: float, weights: Array | float, shape: Block, levels: int
+    ) -> None:
+        super().__init__(term, multiple, weights)
+        self.shape, self.levels = shape, levels
+        self.blocks = tuple(Block(atom, shape.matrix, 0.0, shape.groups) for atom in self._atoms())
+        self.count = shape.matrix.shape[0] if shape.groups is None else len(shape.groups) - 1
+
+    def _atoms(self) -> tuple[Atom, ...]:
+        return self.term.atoms()
+
+    def sizes(self, theta: Array) -> Array:
+        return np.abs(self.shape.entries(theta[:, self.levels :]))
+
+    def tangent(self, theta: Array | None, alpha: Array) -> list[Array]:
+        t = None if theta is None or self.term.convex else self.sizes(theta)
+        multiples = np.full(self.count, self.multiple)
+        return [np.multiply(w, multiples, order="C") for w in self._tangent(t, alpha, self.weights)]
+
+
+class Whole(Mapped):
+    """A user's convex expression of all the entries at once, whose weights scale the entries."""
+
+    term: ConvexPenalty
+
+    def _atoms(self) -> tuple[Atom, ...]:
+        return (CustomTotal(self._formula),)
+
+    def _formula(self, z: Any, alpha: float) -> Any:
+        if np.ndim(self.weights):
+            z = sparse.diags_array(self.weights) @ z
+        return self.multiple * self.term.formula(z, alpha)
+
+    def value(self, theta: Array, alpha: Array) -> Array:
+        return self.blocks[0].atom.total(self.shape.entries(theta[:, self.levels :]), alpha)
+
+    def tangent(self, theta: Array | None, alpha: Array) -> list[Array]:
+        return [np.ascontiguousarray(alpha)]
+
+
+def place(
+    term: Shrinkage, data: Data, units: Array, degree: float, levels: int, spread: float
+) -> Placed:
+    """Place a penalty whose coefficients are ``units * slopes``."""
+    name = type(term).__name__
+    factors, multiple = units / term.scale, float(term.scale) ** degree
+    placed: Placed
+    kind = Whole if isinstance(term, ConvexPenalty) else Mapped
+    if term.groups is not None:
+        labels, members, starts = _groups(term.groups, data, f"{name}: groups")
+        weights = _weights(term.weights, labels, f"{name}: weights", "group")
+        removed = np.isinf(weights)
+        weights = np.where(removed, 0, weights * np.diff(starts) ** (term.size_weights / 2))
+        matrix = sparse.csr_array(sparse.diags_array(factors))[members]
+        placed = kind(term, multiple, weights, Block(Abs(), matrix, 0.0, starts), levels)
+        placed.held = members[np.repeat(removed, np.diff(starts))]
+    elif term.operator is not None:
+        matrix = scale_rows(data.matrix(term.operator, f"{name}: operator").T, factors).T
+        matrix = sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix
+        rows = list(range(matrix.shape[0]))
+        weights = _weights(term.weights, rows, f"{name}: weights", "row of the operator")
+        removed = np.isinf(weights)
+        placed = kind(term, multiple, np.where(removed, 0, weights), Block(Abs(), matrix), levels)
+        placed.held_rows = dense(matrix[removed]) if removed.any() else None
+    else:
+        each: Array | float = 1.0
+        held = Placed.held
+        if term.weights is not None:
+            each = data.per_column(term.weights, f"{name}: weights", 1.0).copy()
+            held = np.flatnonzero(np.isinf(each))
+            each[held] = 0
+        if kind is Mapped and all(isinstance(atom, Abs | Square) for atom in term.atoms()):
+            placed = Separable(term, multiple, each, factors, levels)
+        else:
+            matrix = sparse.csr_array(sparse.diags_array(factors))
+            placed = kind(term, multiple, each, Block(Abs(), matrix), levels)
+        placed.held = held
+    if not term.convex:
+        placed.typical = spread * float(np.exp(np.log(factors).mean()))
+    return placed
+
+
+def _groups(groups: Any, data: Data, argument: str) -> tuple[list[Any], Array, Array]:
+    """The labels in sorted order, the columns group by group, and where each group starts."""
+    labels = data.by_name(groups, argument, None) if isinstance(groups, dict) else groups
+    if np.shape(labels) != (data.p,):
+        raise ValueError(f"{argument} needs a label for each of the {data.p} columns of X.")
+    codes, names = pd.factorize(np.array(labels, dtype=object), sort=True)
+    if not len(names):
+        raise ValueError(f"{argument} puts no column in a group.")
+    members = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
+    return list(names), members, np.searchsorted(codes[members], np.arange(len(names) + 1))
+
+
+def _weights(weights: Any, labels: list[Any], argument: str, each: str) -> Array:
+    if isinstance(weights, dict):
+        if unknown := [key for key in weights if key not in labels]:
+            raise ValueError(f"{argument} names {unknown}, but each key must be a {each}.")
+        weights = [weights.get(label, 1.0) for label in labels]
+    return as_vector(1.0 if weights is None else weights, len(labels), argument, each)

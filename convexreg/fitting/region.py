@@ -1,0 +1,74 @@
+"""A model's constraints, carried over to the solvers' variables."""
+
+from collections.abc import Callable
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from convexreg.core.data import Data
+from convexreg.core.errors import SolveError
+from convexreg.core.scaling import Scaling
+from convexreg.core.subproblem import Linear, Region
+from convexreg.core.types import Array, Expression
+from convexreg.terms.constraints import Box, Equality, LinearConstraint
+
+
+def build_region(
+    constraints: tuple[Any, ...], data: Data, scaling: Scaling, held_rows: list[Array]
+) -> Region:
+    """The feasible set, in which the products of ``held_rows`` and the slopes are zero too."""
+    upper = np.full(scaling.levels + data.p, np.inf)
+    region = Region(-upper, upper)
+    if not constraints and not held_rows:
+        return region
+    equalities = [(rows, np.zeros(len(rows))) for rows in held_rows]
+    inequalities: list[tuple[Array, Array]] = []
+    lower, upper = region.lower[scaling.levels :], region.upper[scaling.levels :]
+    for constraint in constraints:
+        if isinstance(constraint, Box):
+            low, high = constraint.limits(data)
+            np.maximum(lower, low * scaling.scale, out=lower)
+            np.minimum(upper, high * scaling.scale, out=upper)
+        elif isinstance(constraint, LinearConstraint):
+            A, b = constraint.sides(data)
+            kind = equalities if isinstance(constraint, Equality) else inequalities
+            kind.append((A / scaling.scale, b))
+        else:
+            region.functions += (_in_user_units(constraint, scaling.scale),)
+    refuse_bounds((lower > upper) | (lower == np.inf) | (upper == -np.inf), data, "no value")
+    region.equality = _stack(equalities, lambda b: b == 0)
+    region.inequality = _stack(inequalities, lambda b: b >= 0)
+    return region
+
+
+def refuse_bounds(wrong: Array, data: Data, leave: str) -> None:
+    if wrong.any():
+        columns = [data.names[j] if data.names else int(j) for j in np.flatnonzero(wrong)]
+        raise SolveError(f"The constraints are infeasible: the bounds leave {leave} for {columns}.")
+
+
+def _stack(sides: list[tuple[Array, Array]], holds: Callable[[Array], Array]) -> Linear | None:
+    if not sides:
+        return None
+    A, b = np.vstack([A for A, _ in sides]), np.concatenate([b for _, b in sides])
+    norms = np.linalg.norm(A, axis=1)
+    used = norms > 0
+    if not holds(b[~used]).all():
+        raise SolveError("The constraints are infeasible: a row of A is zero, and its b is not.")
+    return Linear(A[used] / norms[used, None], b[used] / norms[used]) if used.any() else None
+
+
+def _in_user_units(function: Any, scale: Array) -> Callable[[Expression], list[Any]]:
+    name = getattr(function, "__name__", repr(function))
+
+    def constraints(slopes: Expression) -> list[Any]:
+        found = function(slopes if (scale == 1).all() else cp.multiply(1 / scale, slopes))
+        found = list(found) if isinstance(found, list | tuple) else [found]
+        if not all(isinstance(constraint, cp.Constraint) for constraint in found):
+            raise TypeError(f"The constraint {name} must return a list of CVXPY constraints.")
+        if not all(constraint.is_dcp() for constraint in found):
+            raise ValueError(f"The constraint {name} is not convex by CVXPY's rules.")
+        return found
+
+    return constraints

@@ -1,0 +1,108 @@
+"""Choosing among the fits on a grid, which grows while the choice sits at its small end."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from convexreg.core.types import Array
+from convexreg.fitting.criteria import degrees_of_freedom, df_cap, information
+from convexreg.fitting.grid import crossed
+from convexreg.fitting.loop import Loop, Run
+from convexreg.results import Tuning
+
+#: How often a grid may grow, each time by half of its first length.
+EXTENSIONS = 4
+
+
+@dataclass
+class Grid:
+    #: The strengths, a row a fit.
+    alphas: Array
+    #: The values of each strength, if the grid is automatic.
+    axes: list[Array] | None = None
+    #: The solution at the first point, where it is known.
+    null: Array | None = None
+
+
+class Scorer:
+    """A criterion. Its table has a row of figures for each fit, of which the first is the score."""
+
+    name: str
+
+    def table(self, task: Any, alphas: Array, run: Run) -> Array:
+        raise NotImplementedError
+
+    def choose(self, table: Array, alphas: Array) -> int:
+        """The best row; among those that tie, the first."""
+        scores = table[:, 0]
+        return int(np.argmax(scores <= scores.min() + self.resolution(scores)))
+
+    def resolution(self, scores: Array) -> float:
+        """The difference between scores that is too small to matter."""
+        raise NotImplementedError
+
+    def describe(self, tuning: Tuning, table: Array, chosen: int) -> None:
+        """Add this criterion's figures to a result."""
+
+
+@dataclass
+class Information(Scorer):
+    name: str
+
+    def table(self, task: Any, alphas: Array, run: Run) -> Array:
+        objective = task.objective
+        df = degrees_of_freedom(objective, run, task.strengths_at(alphas))
+        scores = information(objective, run, df, self.name)
+        scores[df > df_cap(objective) + 1e-9] = np.inf
+        return np.column_stack([scores, df])
+
+    def resolution(self, scores: Array) -> float:
+        return 1e-7
+
+    def describe(self, tuning: Tuning, table: Array, chosen: int) -> None:
+        scores, df = table.T
+        capped = np.isinf(scores)
+        tuning.df = df
+        tuning.at_cap = bool(capped.any() and df[chosen] >= df[~capped].max(initial=0))
+
+
+def select(task: Any, scorer: Scorer, grid: Grid) -> Tuning:
+    """Tune a `Task`."""
+    alphas, axes = grid.alphas, grid.axes
+    run = task.follow(grid)
+    table = scorer.table(task, alphas, run)
+    for _ in range(EXTENSIONS if axes and len(axes[0]) > 1 else 0):
+        assert axes is not None and grid.axes is not None
+        least = alphas[Scorer.choose(scorer, table, alphas)]
+        short = [alpha == axis[-1] for alpha, axis in zip(least, axes, strict=True)]
+        if not any(short):
+            break
+        more = max(len(grid.axes[0]) // 2, 2)
+        axes = [_longer(axis, more * grow) for axis, grow in zip(axes, short, strict=True)]
+        added = crossed(axes)
+        added = added[(added < alphas.min(axis=0)).any(axis=1)]
+        further = task.follow(Grid(added))
+        alphas, run = np.vstack([alphas, added]), run + further
+        table = np.vstack([table, scorer.table(task, added, further)])
+        order = np.lexsort(-alphas.T[::-1])
+        alphas, run, table = alphas[order], run.take(order), table[order]
+
+    chosen = scorer.choose(table, alphas)
+    best, alpha = run.take([chosen]), alphas[chosen]
+    if task.loop.step.tol:
+        exact = Loop(task.objective, task.loop.router, type(task.loop.step))
+        best = exact.descend(best.theta, task.strengths_at(alpha[None]))
+    tuning = Tuning(
+        best=task.report(best, task.model.with_strengths(task.varied, alpha)),
+        alpha=float(alpha[0]) if len(alpha) == 1 else tuple(alpha.tolist()),
+        scores=table[:, 0],
+        path=task.trace(alphas, run),
+        criterion=scorer.name,
+    )
+    scorer.describe(tuning, table, chosen)
+    return tuning
+
+
+def _longer(axis: Array, more: int) -> Array:
+    return np.append(axis, axis[-1] * (axis[1] / axis[0]) ** np.arange(1, more + 1))

@@ -1,0 +1,103 @@
+"""Where a non-convex fit starts, and how the points of a path help one another."""
+
+import numpy as np
+
+from convexreg.core.types import Array
+from convexreg.fitting.loop import Loop, Run
+from convexreg.fitting.robust_start import robust_starts
+from convexreg.fitting.threshold import entry_strength, kinks_of
+
+#: Continuation lowers the strength by this factor at a time, in at most so many stages.
+LADDER, STAGES = 0.8, 20
+
+
+def minimize(loop: Loop, strengths: Array, starts: Array | None, seed: object) -> Run:
+    """The best fit at one strength. ``starts`` are the pilots' points, if binding left any."""
+    objective = loop.objective
+    model = objective.model
+    if model.convex:
+        return loop.descend(None, strengths)
+    concave = np.array([not placed.term.convex for placed in objective.placed], bool)
+    if model.loss.convex:
+        points = [loop.tangent.opening(None, strengths).theta]
+        points += _continuation(loop, strengths, concave)
+        if objective.data.p < objective.data.n:
+            points.append(loop.tangent.opening(None, strengths * ~concave).theta)
+    else:
+        points = [robust_starts(loop, strengths, seed) if starts is None else starts]
+        if concave.any():
+            each = np.repeat(strengths, len(points[0]), axis=0)
+            points.append(loop.tangent.opening(points[0], each).theta)
+    return loop.descend(np.concatenate(points), strengths).best()
+
+
+def _continuation(loop: Loop, strengths: Array, concave: Array) -> list[Array]:
+    """The point reached by lowering the concave penalties from where all is zero."""
+    objective = loop.objective
+    base = objective.tangent(None, strengths * ~concave)
+    direction = kinks_of(objective.problem, objective.tangent(None, strengths * concave))
+    entry = entry_strength(objective.problem, loop.router, base, direction)
+    if entry is None or entry[0] <= 1:
+        return []
+    top, theta = entry[0], None
+    stages = min(STAGES, int(np.ceil(np.log(top) / -np.log(LADDER))) + 1)
+    for factor in np.geomspace(top, 1, stages + 1)[1:-1]:
+        stage = np.where(concave, factor, 1.0) * strengths
+        theta = loop.tangent.opening(None, stage).theta if theta is None else theta
+        for _ in range(2):
+            theta = loop.tangent(theta, theta, stage).theta
+    return [] if theta is None else [theta]
+
+
+def follow(loop: Loop, strengths: Array, starts: Array | None, seed: object) -> Run:
+    """The fits at many strengths, of which neighbours are alike."""
+    model = loop.objective.model
+    if model.loss.convex and starts is None:
+        run = loop.descend(None, strengths)
+    else:
+        if starts is None:
+            starts = path_starts(loop, strengths, seed)
+        run = loop.descend(starts[:1], strengths)
+        for start in starts[1:]:
+            run.improve(np.arange(len(strengths)), loop.descend(start[None], strengths))
+    if not model.convex:
+        _exchange(loop, run, strengths)
+    return run
+
+
+def path_starts(loop: Loop, strengths: Array, seed: object) -> Array:
+    """Robust fits near the small end and at the middle of a grid."""
+    anchors = np.unique([len(strengths) - 1, len(strengths) // 3])[::-1]
+    return np.concatenate([minimize(loop, strengths[[k]], None, seed).theta for k in anchors])
+
+
+def _exchange(loop: Loop, run: Run, strengths: Array) -> None:
+    """Restart members from their neighbours' points for as long as that lowers an objective.
+
+    The first member keeps its point, which is where the path leaves zero.
+    """
+    objective, count = loop.objective, len(strengths)
+    changed = np.ones(count, bool)
+    hops = np.array([-1, 1, -2, 2, -4, 4, -8, 8])
+    for sweep in range(count):
+        members = np.arange(1, count)
+        # A point's loss is the same at any strength, so trying it elsewhere costs only a penalty.
+        least, source = run.value[1:] - 1e-10 * np.abs(run.value[1:]), np.full(count - 1, -1)
+        for hop in hops:
+            other = members + hop
+            tried = np.flatnonzero((other >= 0) & (other < count) & changed[other % count])
+            if len(tried):
+                other = other[tried]
+                value = run.loss[other] + objective.penalty(run.theta[other], strengths[1:][tried])
+                lower = value < least[tried]
+                least[tried[lower]], source[tried[lower]] = value[lower], other[lower]
+        # Continuation may reach a lower minimum from a point that is itself higher.
+        support = run.theta != 0
+        onward = (source < 0) & changed[:-1] & (support[1:] != support[:-1]).any(axis=1)
+        if sweep < 2:
+            source[onward] = members[onward] - 1
+        members, source = members[source >= 0], source[source >= 0]
+        if not len(members):
+            return
+        changed[:] = False
+        changed[run.improve(members, loop.descend(run.theta[source], strengths[members]))] = True

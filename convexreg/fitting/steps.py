@@ -1,0 +1,64 @@
+"""The outer step: from the current points to the next."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from convexreg.core.subproblem import Solution
+from convexreg.core.types import Array
+from convexreg.fitting.objective import Objective
+from convexreg.solvers.router import Router
+
+
+class Step:
+    """Proposes the next point for each member of a batch. The loop decides whether to take it."""
+
+    name: ClassVar[str]
+    #: Whether a point at which this step rests is thereby stationary.
+    certifies: ClassVar[bool] = False
+    #: Whether the step may be given a point ``at`` that the loop has extrapolated.
+    extrapolates: ClassVar[bool] = False
+    #: The default limit on the number of steps.
+    max_iter: ClassVar[int] = 1000
+
+    def __init__(self, objective: Objective, router: Router, tol: float) -> None:
+        """Raises ValueError if the step does not apply to the model."""
+        self.objective, self.router, self.tol = objective, router, tol
+
+    def __call__(self, at: Array, theta: Array, strengths: Array) -> Solution:
+        """A step from ``at``. ``theta`` is the best point so far: ``at``, unless extrapolated.
+
+        The solution's ``loss``, if any, is the model's own.
+        """
+        raise NotImplementedError
+
+
+class Tangent(Step):
+    """Replace every concave term by its tangent, and minimise: also known as LLA."""
+
+    name = "mm"
+    certifies = True
+    extrapolates = True
+
+    def __call__(self, at: Array, theta: Array, strengths: Array) -> Solution:
+        return self._solve(at, theta, strengths, None)
+
+    def opening(self, at: Array | None, strengths: Array) -> Solution:
+        """As a step from ``at``, but with each concave penalty replaced by its lasso."""
+        return self._solve(None, at, strengths, self.objective.row_weights(at))
+
+    def _solve(
+        self, at: Array | None, hint: Array | None, strengths: Array, rows: Array | None
+    ) -> Solution:
+        objective = self.objective
+        weights = objective.tangent(at, strengths, rows)
+        if hint is not None and len(hint) > weights.size:
+            hint = hint[:1]
+        solution = self.router.solve(objective.problem, weights, hint, self.tol)
+        if not objective.model.loss.convex:
+            solution = solution._replace(loss=None)
+        if weights.size == len(strengths):
+            return solution
+        # All members had one and the same subproblem.
+        theta, converged = (np.repeat(part, len(strengths), axis=0) for part in solution[:2])
+        return Solution(theta, converged)

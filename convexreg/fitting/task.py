@@ -1,0 +1,212 @@
+"""One model, bound to one data set, ready to be fitted at any strengths."""
+
+import warnings
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_scalar
+
+from convexreg.core.data import Data, as_floats, as_vector
+from convexreg.core.types import Array
+from convexreg.fitting.algorithms import ALGORITHMS
+from convexreg.fitting.binding import Binding, Context
+from convexreg.fitting.grid import crossed, falling, top_strength
+from convexreg.fitting.loop import Loop, Run
+from convexreg.fitting.objective import Objective
+from convexreg.fitting.selection import Grid, Information, select
+from convexreg.fitting.starts import follow, minimize
+from convexreg.model import Model
+from convexreg.results import Fit, Path
+from convexreg.solvers.router import Router
+
+
+@dataclass
+class Settings:
+    """How to fit, as the verbs' arguments of the same names say."""
+
+    solver: Any = "auto"
+    algorithm: str = "mm"
+    tol: float | None = None
+    max_iter: int | None = None
+    random_state: Any = 0
+    #: The pilots fitted so far.
+    pilots: list[tuple[Model, Data, Fit]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.algorithm not in ALGORITHMS:
+            raise ValueError(
+                f"algorithm must be one of {list(ALGORITHMS)}, not {self.algorithm!r}."
+            )
+        if self.tol is not None:
+            check_scalar(self.tol, "tol", Real, min_val=0)
+        if self.max_iter is not None:
+            check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
+
+    def estimate(self, model: Model, data: Data) -> Fit:
+        """A pilot. It is fitted the same way for any solver, so that all solve one problem."""
+        for known, rows, fit in self.pilots:
+            if rows is data and known == model:
+                return fit
+        task = Task(model, data, Settings(random_state=self.random_state, pilots=self.pilots))
+        if model.unset_strengths:
+            fit = select(task, Information("ebic"), task.grid(n_alphas=50)).best
+        else:
+            fit = task.fit()
+        self.pilots.append((model, data, fit))
+        return fit
+
+
+class Task:
+    """Binds the model and builds its objective. ``start`` replaces the default starts."""
+
+    def __init__(self, model: Model, data: Data, settings: Settings, start: Any = None) -> None:
+        if not isinstance(model, Model):
+            raise TypeError(f"model must be a Model, such as Model(Squared(), L1(0.1)): {model!r}.")
+        self.declared, self.data, self.settings = model, data, settings
+        router = settings.solver if isinstance(settings.solver, Router) else Router(settings.solver)
+        context = Context(settings.estimate, settings.random_state)
+        #: The model with its rules bound, on all rows.
+        self.model = Binding(model, data, context).model
+        self.objective = Objective(*self.model.counted(data)[:2])
+        step = ALGORITHMS[settings.algorithm]
+        self.loop = Loop(self.objective, router, step, settings.tol, settings.max_iter)
+        self.started = start is not None
+        points = [self.point(fit) for fit in ([start] if self.started else context.starts)]
+        self.starts = np.concatenate(points) if points else None
+
+    def point(self, coef: Any, intercept: Any = None, argument: str = "start") -> Array:
+        """A user's `Fit`, or coefficients and an intercept, as a point."""
+        levels = self.objective.levels
+        if isinstance(coef, Fit):
+            own = np.ravel(coef.intercept)
+            central = own[coef.model.loss.central_level]
+            coef, intercept = coef.coef, own if len(own) == levels else central
+            intercept = intercept if self.model.fit_intercept else 0.0
+        coef = self.data.per_column(coef, argument, 0.0)
+        if intercept is not None:
+            intercept = as_vector(intercept, levels, "intercept", "level")
+        if not (np.isfinite(coef).all() and (intercept is None or np.isfinite(intercept).all())):
+            raise ValueError(f"{argument} and the intercept must be finite.")
+        return self.objective.to_theta(coef, intercept)
+
+    @property
+    def strengths(self) -> Array:
+        """The model's own strengths. Raises if one is unset."""
+        if unset := self.model.unset_strengths:
+            name = type(self.model.penalties[unset[0]]).__name__
+            raise ValueError(f"{name} has no strength: give it an alpha, or let tune choose one.")
+        return self.objective.strengths
+
+    def run(self) -> Run:
+        if self.started:
+            return self.loop.descend(self.starts, self.strengths)
+        return minimize(self.loop, self.strengths, self.starts, self.settings.random_state)
+
+    def fit(self) -> Fit:
+        return self.report(self.run(), self.model)
+
+    def report(self, run: Run, model: Model) -> Fit:
+        """A run of one member as a `Fit`."""
+        coefs, intercepts = self.objective.to_user(run.theta)
+        data, status = self.data, "optimal" if model.convex else "stationary"
+        if not run.converged[0]:
+            status = "max_iter"
+            self._warn("The fit")
+        return Fit(
+            coef=coefs[0],
+            intercept=_plain(model, intercepts)[0],
+            objective=float(run.value[0]),
+            loss=float(run.loss[0]),
+            history=run.histories[0],
+            status=status,
+            solver=self.loop.router.used,
+            model=model,
+            residuals=data.y - data.X @ coefs[0] - intercepts[0, model.loss.central_level],
+            weights=model.weigh(data).weights,
+            feature_names=data.names,
+        )
+
+    def _warn(self, subject: str) -> None:
+        warnings.warn(
+            f"{subject} stopped short of a minimum, with algorithm={self.settings.algorithm!r} and "
+            f"solver={self.loop.router.label!r}, in at most max_iter={self.loop.max_iter} steps.",
+            ConvergenceWarning,
+            stacklevel=5,
+        )
+
+    @property
+    def varied(self) -> tuple[int, ...]:
+        """The places of the penalties whose strength a path varies."""
+        places = self.model.unset_strengths or tuple(self.objective.places)
+        if not places:
+            raise ValueError("The model has no penalty with a strength to vary.")
+        if len(places) > 1 and not self.model.unset_strengths:
+            raise ValueError("The model has several strengths: set alpha=None on those to vary.")
+        return places
+
+    def strengths_at(self, alphas: Array) -> Array:
+        """All strengths, for rows of the varied ones."""
+        strengths = np.repeat(self.objective.strengths, len(alphas), axis=0)
+        strengths[:, [self.objective.places.index(place) for place in self.varied]] = alphas
+        return strengths
+
+    def grid(
+        self, alphas: Any = None, n_alphas: int | None = None, eps: float | None = None
+    ) -> Grid:
+        varied = self.varied
+        if alphas is not None:
+            return Grid(_checked(alphas, len(varied)))
+        if n_alphas is None:
+            n_alphas = 100 if len(varied) == 1 else 10
+        elif type(n_alphas) is not int or n_alphas < 1:
+            check_scalar(n_alphas, "n_alphas", Integral, min_val=1)
+        n, p = self.objective.data.X.shape
+        if eps is None:
+            eps = 1e-2 if p >= n else 1e-4
+        elif not (isinstance(eps, Real) and 0 < float(eps) < 1):
+            raise ValueError(f"eps must be a number between 0 and 1, not {eps!r}.")
+        others, seed = self.strengths_at(np.zeros((1, len(varied)))), self.settings.random_state
+        columns = map(self.objective.places.index, varied)
+        tops = [top_strength(self.loop, others, k, self.starts, seed) for k in columns]
+        axes = [falling(top, eps, n_alphas) for top, _ in tops]
+        return Grid(crossed(axes), axes, tops[0][1] if len(tops) == 1 else None)
+
+    def follow(self, grid: Grid) -> Run:
+        """The fits on a grid."""
+        strengths = self.strengths_at(grid.alphas)
+        starts = self.starts if self.started or not self.model.loss.convex else None
+        run = follow(self.loop, strengths, starts, self.settings.random_state)
+        if grid.null is not None and (run.theta[0, grid.null[0] == 0]).any():
+            # At the threshold itself other points tie with the null fit.
+            run.theta[:1], run.loss[:1] = grid.null, self.objective.loss(grid.null)
+            run.value[:1] = run.loss[:1] + self.objective.penalty(grid.null, strengths[:1])
+        return run
+
+    def trace(self, alphas: Array, run: Run) -> Path:
+        """A run on a grid as a `Path`."""
+        if not run.converged.all():
+            self._warn(f"Of the {len(alphas)} fits, {np.count_nonzero(~run.converged)}")
+        coefs, intercepts = self.objective.to_user(run.theta)
+        intercepts = np.asarray(_plain(self.model, intercepts))
+        alphas = alphas[:, 0] if alphas.shape[1] == 1 else alphas
+        return Path(alphas, coefs, intercepts, run.value, self.model, self.data.names)
+
+
+def _plain(model: Model, intercepts: Array) -> Any:
+    """A float for each member, unless the loss has a set of levels."""
+    return intercepts if hasattr(model.loss, "taus") else intercepts[:, 0].tolist()
+
+
+def _checked(alphas: Any, count: int) -> Array:
+    """A user's strengths, a row each, falling."""
+    alphas = np.atleast_1d(as_floats(alphas, "alphas"))
+    if alphas.ndim == 1:
+        alphas = crossed([alphas] * count)
+    if alphas.shape[1:] != (count,) or not len(alphas):
+        raise ValueError(f"alphas needs a column for each of the {count} strengths, and a row.")
+    if not ((alphas >= 0) & (alphas < np.inf)).all():
+        raise ValueError("alphas must be finite and not negative.")
+    return alphas[np.lexsort(-alphas.T[::-1])]

@@ -1,0 +1,156 @@
+"""The least strength at which a penalty with a kink zeroes all that it penalises.
+
+The optimality conditions at the null fit give it outright for a smooth loss. Ties under a kinked
+loss, and anything that couples coefficients, make them a guess. Each solution θ below the
+threshold then bounds it from below by (gain of θ over the null fit) / (penalty of θ), which is
+Dinkelbach's iteration; a null solution bounds it from above.
+"""
+
+import numpy as np
+
+from convexreg.core.atoms import Abs, Custom, Huber, Power, Square
+from convexreg.core.errors import SolveError
+from convexreg.core.subproblem import Solution, Subproblem, Weights, finite
+from convexreg.core.types import Array
+from convexreg.solvers.router import Router
+
+#: The relative width of the bracket that ends the search.
+PRECISION = 1e-6
+
+
+def null_weights(base: Weights, direction: Weights) -> Weights:
+    """The weights that hold at zero whatever ``direction`` penalises."""
+    pairs = zip(base.blocks, direction.blocks, strict=True)
+    return base._replace(
+        l1=np.where(direction.l1 > 0, np.inf, base.l1),
+        blocks=tuple(np.where(more > 0, np.inf, weights) for weights, more in pairs),
+    )
+
+
+def kinks_of(problem: Subproblem, weights: Weights) -> Weights:
+    """The finite weights of absolute values among a penalty's."""
+    pairs = zip(problem.blocks, weights.blocks, strict=True)
+    blocks = tuple(w * 0 if not isinstance(b.atom, Abs) else finite(w) for b, w in pairs)
+    return Weights(weights.rows, finite(weights.l1), np.zeros_like(weights.ridge), blocks)
+
+
+def entry_strength(
+    problem: Subproblem, router: Router, base: Weights, direction: Weights
+) -> tuple[float, Array] | None:
+    """The least α at which ``base + α · direction`` has the null fit as a solution, and that fit.
+
+    None if there is no such α or every α will do: the null fit is infeasible or always optimal.
+    """
+    region, penalised = problem.region, direction.l1[0] > 0
+    if not (penalised.any() or any(weights.any() for weights in direction.blocks)):
+        return None
+    if ((region.lower[penalised] > 0) | (region.upper[penalised] < 0)).any():
+        return None
+    try:
+        null = router.solve(problem, null_weights(base, direction))
+    except SolveError:
+        return None
+    strength, exact = _from_gradient(problem, base, direction, null)
+    if not exact:
+        strength = _search(problem, router, base, direction, null.theta, strength)
+    return (strength * (1 + 1e-10), null.theta) if strength > 0 else None
+
+
+def _from_gradient(
+    problem: Subproblem, base: Weights, direction: Weights, null: Solution
+) -> tuple[float, bool]:
+    """The strength that the null fit's gradient asks for, and whether that settles it."""
+    design, region, levels = problem.design, problem.region, problem.design.levels
+    exact = isinstance(problem.loss, Square | Huber | Power)
+    if exact:
+        duals = base.rows[0] * problem.loss.slope(design.residuals(null.theta)[0])
+    elif null.duals is not None:
+        duals = null.duals.reshape(-1, len(design.y)).sum(axis=0)
+    else:
+        return 0.0, False
+    pull = (duals @ design.Z)[1:]
+    pull[np.abs(pull) <= 1e-13 * np.abs(duals).sum()] = 0
+    kinked = []
+    for block, weights, more in zip(problem.blocks, base.blocks, direction.blocks, strict=True):
+        if more.any():
+            kinked.append((block, more[0]))
+        if isinstance(block.atom, Square) and block.groups is None and np.isfinite(weights).all():
+            pull -= (weights[0] * block.entries(null.theta[:, levels:])[0]) @ block.matrix
+        elif weights.any():
+            exact = False
+    room = np.where(pull > 0, region.upper[levels:], -region.lower[levels:]) > 0
+    excess = np.maximum(np.abs(pull) - base.l1[0, levels:], 0) * room
+    strength = _largest_ratio(excess, direction.l1[0, levels:])
+    for block, more in kinked:
+        if block.groups is None:
+            return strength, False
+        squares = (excess[block.matrix.indices] / block.matrix.data) ** 2
+        norms = np.sqrt(np.add.reduceat(squares, block.groups[:-1]))
+        strength = max(strength, _largest_ratio(norms, more))
+    return strength, exact and region.is_box
+
+
+def _largest_ratio(sizes: Array, weights: Array) -> float:
+    used = weights > 0
+    return float((sizes[used] / weights[used]).max(initial=0.0))
+
+
+def _search(
+    problem: Subproblem,
+    router: Router,
+    base: Weights,
+    direction: Weights,
+    null: Array,
+    guess: float,
+) -> float:
+    levels, spread = problem.design.levels, problem.design.spread
+
+    def penalty(theta: Array) -> float:
+        pairs = zip(problem.blocks, direction.blocks, strict=True)
+        blocks = sum(np.abs(block.entries(theta[:, levels:])[0]) @ w[0] for block, w in pairs)
+        return float(np.abs(theta[0]) @ direction.l1[0] + blocks)
+
+    def rest(theta: Array) -> float:
+        return float(problem.objective(theta, base)[0])
+
+    def solve(alpha: float) -> Array:
+        pairs = zip(base.blocks, direction.blocks, strict=True)
+        blocks = tuple(weights + alpha * more for weights, more in pairs)
+        weights = base._replace(l1=base.l1 + alpha * direction.l1, blocks=blocks)
+        return router.solve(problem, weights, null).theta
+
+    # Rounding leaves an operator's entries near zero, not at it.
+    rounding = 0.0
+    typical = penalty(spread * np.cos(np.arange(null.shape[1]) ** 2)[None])
+    if any(
+        b.groups is None and w.any() for b, w in zip(problem.blocks, direction.blocks, strict=True)
+    ):
+        rounding = 1e-9 * typical
+    low, high = 0.0, guess if guess > 0 and _is_plain(problem) else np.inf
+    if not guess > 0:
+        guess = max(rest(null), 1e-30 * spread) / typical
+    trial, overshot = guess * (1 - PRECISION / 2), False
+    reach = 2 if isinstance(problem.loss, Square | Huber | Power | Custom) else 1
+    for _ in range(60):
+        theta = solve(trial)
+        if (size := penalty(theta)) > rounding:
+            low = min(max((rest(null) - rest(theta)) / size, trial), high)
+            # On a quadratic piece the new bound lies halfway to the threshold.
+            trial = (trial + reach * (low - trial)) * (1 + PRECISION / 4)
+            trial, overshot = trial if trial < high else (low + high) / 2, False
+        else:
+            high = trial
+            below = (low + high) / 2 if overshot else high * (1 - PRECISION / 2)
+            trial, overshot = below if low else high / 4, True
+        if high <= low * (1 + PRECISION):
+            break
+        if high < 1e-9 * guess:
+            return 0.0
+    return high if high < np.inf else low
+
+
+def _is_plain(problem: Subproblem) -> bool:
+    """Whether the gradient's strength is at least an upper bound."""
+    return problem.region.is_box and all(
+        block.groups is not None or isinstance(block.atom, Square) for block in problem.blocks
+    )

@@ -1,0 +1,127 @@
+"""What `fit`, `path` and `tune` return. They hold plain data, and pickle."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from convexreg.core.data import Names, check_design
+from convexreg.core.types import Array
+from convexreg.model import Model
+
+
+def column_labels(names: Names, p: int) -> list[Any]:
+    return [f"x{j}" for j in range(p)] if names is None else list(names)
+
+
+@dataclass(eq=False, repr=False)
+class Fit:
+    """A fitted model, in the user's units."""
+
+    #: With exact zeros.
+    coef: Array
+    #: A float; an array with an entry a level for `CompositeQuantile`.
+    intercept: Any
+    objective: float
+    #: The objective without the penalty.
+    loss: float
+    #: The objective after each outer step.
+    history: Array
+    #: "optimal", "stationary" for a non-convex model, or "max_iter".
+    status: str
+    #: The solver of the last subproblem.
+    solver: str
+    #: The model with its rules bound.
+    model: Model
+    #: Of the training rows.
+    residuals: Array
+    #: Sample weights times the model's row weights, with sum 1.
+    weights: Array
+    feature_names: Names
+
+    def predict(self, X: Any) -> Array:
+        """The fitted values for new rows."""
+        X, names = check_design(X)
+        if None not in (names, self.feature_names) and names != self.feature_names:
+            raise ValueError(
+                f"X has the columns {list(names or ())}, but the fit had "
+                f"{list(self.feature_names or ())}. Names and order must match."
+            )
+        if X.shape[1] != len(self.coef):
+            raise ValueError(f"X has {X.shape[1]} columns, but the fit had {len(self.coef)}.")
+        return X @ self.coef + np.ravel(self.intercept)[self.model.loss.central_level]
+
+    @property
+    def selected(self) -> list[Any]:
+        """The names of the non-zero coefficients."""
+        labels = column_labels(self.feature_names, len(self.coef))
+        return [labels[j] for j in np.flatnonzero(self.coef)]
+
+    def summary(self) -> pd.DataFrame:
+        """The intercept and the coefficients, by name."""
+        intercepts = np.ravel(self.intercept) if self.model.fit_intercept else np.zeros(0)
+        labels = ["intercept"] * len(intercepts)
+        if len(intercepts) > 1:
+            labels = [f"intercept {tau:.3g}" for tau in self.model.loss.atom().taus]  # type: ignore[attr-defined]
+        values = np.concatenate([intercepts, self.coef])
+        index = labels + column_labels(self.feature_names, len(self.coef))
+        return pd.DataFrame({"coef": values, "selected": values != 0}, index=index)
+
+    def __repr__(self) -> str:
+        return (
+            f"Fit({self.status}, objective={self.objective:.6g}, "
+            f"{np.count_nonzero(self.coef)} of {len(self.coef)} non-zero, solver={self.solver!r})"
+        )
+
+
+@dataclass(eq=False, repr=False)
+class Path:
+    """The fits at many strengths, a row each."""
+
+    #: Falling. With two unset strengths it has two columns.
+    alphas: Array
+    coefs: Array
+    intercepts: Array
+    objectives: Array
+    #: The model with its rules bound.
+    model: Model
+    feature_names: Names
+
+    def __repr__(self) -> str:
+        return f"Path({len(self.alphas)} strengths, {self.coefs.shape[1]} columns)"
+
+
+@dataclass(eq=False, repr=False)
+class Tuning:
+    """A choice of strength."""
+
+    best: Fit
+    #: The chosen strength; a pair if two were unset.
+    alpha: Any
+    #: The criterion along the path: lower is better, and infinite beyond the cap on ``df``.
+    scores: Array
+    path: Path
+    criterion: str
+    #: The degrees of freedom along the path, under an information criterion.
+    df: Array | None = None
+    #: Under cross-validation, the scores with a row a fold.
+    fold_scores: Array | None = None
+    #: Whether the choice is the largest model that the criterion considers.
+    at_cap: bool = False
+
+    @cached_property
+    def standard_errors(self) -> Array | None:
+        """Of cross-validation's scores."""
+        return None if self.fold_scores is None else standard_errors(self.fold_scores)
+
+    def __repr__(self) -> str:
+        alpha = ", ".join(f"{alpha:.4g}" for alpha in np.ravel(self.alpha))
+        cap = ", at the cap on the model's size" if self.at_cap else ""
+        return f"Tuning(alpha={alpha} by {self.criterion}{cap}, best={self.best!r})"
+
+
+def standard_errors(fold_scores: Array) -> Array:
+    folds = len(fold_scores)
+    return fold_scores.std(axis=0) / np.sqrt(max(folds - 1, 1))

@@ -1,0 +1,77 @@
+"""Which solver takes a subproblem."""
+
+from typing import Any
+
+import numpy as np
+
+from convexreg.core.errors import SolveError
+from convexreg.core.subproblem import Solution, Solver, Subproblem, Weights
+from convexreg.core.types import Array
+from convexreg.solvers.admm import Admm
+from convexreg.solvers.conic import BACK_ENDS, Cvxpy
+from convexreg.solvers.groups import BlockDescent
+from convexreg.solvers.simplex import Simplex
+from convexreg.solvers.squares import ActiveSet, ClosedForm
+
+#: The hand-written solvers, fastest first.
+HANDWRITTEN: tuple[type[Solver], ...] = (ActiveSet, Simplex, ClosedForm, BlockDescent, Admm)
+
+ROUTES: dict[str, tuple[type[Solver], ...]] = {
+    "auto": (*HANDWRITTEN, Cvxpy),
+    "handwritten": HANDWRITTEN,
+    **{solver.name: (solver,) for solver in (*HANDWRITTEN, Cvxpy, *BACK_ENDS.values())},
+}
+
+
+class Router:
+    """Gives a batch to the first solver of a route that takes it, and its failures to the next."""
+
+    def __init__(self, solver: Any = "auto") -> None:
+        if isinstance(solver, type) and issubclass(solver, Solver):
+            self.route: tuple[type[Solver], ...] = (solver,)
+        elif isinstance(solver, str) and solver in ROUTES:
+            self.route = ROUTES[solver]
+        else:
+            raise ValueError(f"solver must be one of {list(ROUTES)}, not {solver!r}.")
+        self.label = getattr(solver, "name", solver)
+        #: The name of the solver that answered last.
+        self.used = self.label
+        self._solvers: dict[type[Solver], Solver] = {}
+
+    def solve(
+        self, problem: Subproblem, weights: Weights, start: Array | None = None, tol: float = 0.0
+    ) -> Solution:
+        solution, reasons = None, []
+        for kind in self.route:
+            if reason := kind.declines(problem, weights):
+                reasons.append(f"{kind.name}: {reason}")
+                continue
+            solver = self._solvers.get(kind)
+            if solver is None or solver.problem is not problem:
+                solver = self._solvers[kind] = kind(problem)
+            self.used = kind.name
+            if solution is None:
+                solution = solver.solve(weights, start, tol)
+            else:
+                solution = _retry(solver, weights, solution, tol)
+            if solution.converged.all():
+                break
+        if solution is None:
+            raise ValueError(
+                f"solver={self.label!r} does not take this model. " + " ".join(reasons)
+            )
+        if not solution.converged.all() and not np.isfinite(solution.theta).all():
+            raise SolveError(f"The solver {self.used!r} failed on this problem.")
+        return solution
+
+
+def _retry(solver: Solver, weights: Weights, first: Solution, tol: float) -> Solution:
+    """Solve the members that another solver left, and keep the better of the two answers."""
+    left = np.flatnonzero(~first.converged)
+    weights = weights.take(left)
+    second = solver.solve(weights, np.nan_to_num(first.theta[left], posinf=0, neginf=0), tol)
+    value = solver.problem.objective
+    kept = ~second.converged & (value(first.theta[left], weights) < value(second.theta, weights))
+    theta, converged = first.theta.copy(), first.converged.copy()
+    theta[left[~kept]], converged[left] = second.theta[~kept], second.converged
+    return Solution(theta, converged, None, first.duals if first.converged[-1] else second.duals)

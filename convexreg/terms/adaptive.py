@@ -1,0 +1,34 @@
+"""Penalty weights from a pilot fit."""
+
+from typing import Any
+
+import numpy as np
+
+from convexreg.core.declaration import Rule
+from convexreg.core.types import Array
+
+
+class Adaptive(Rule):
+    """Weights ``1 / t**power``, for the pilot's sizes t as the penalty measures them.
+
+    So t is a group's norm, an operator's entry, or a standardised coefficient where the penalty
+    acts on those. What is zero in the pilot stays zero.
+
+    Parameters
+    ----------
+    pilot
+        A `Model` (tuned if it has no strength), a `Fit`, or coefficients. By default, the same
+        model without this penalty; when p is near or above n, its tuned fit with equal weights.
+    power
+        The exponent.
+    """
+
+    pilot: Any = None
+    power: float = 1.0
+
+    def check(self) -> None:
+        self.check_number("power")
+
+    def resolve(self, context: Any) -> Array:
+        with np.errstate(divide="ignore", over="ignore"):
+            return context.sizes(context.pilot(self.pilot)) ** -float(self.power)

@@ -1,0 +1,1 @@
+"""Row weights from robust distances."""

@@ -1,0 +1,82 @@
+"""Stochastic prior information on the coefficients."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from convexreg.core import covariance
+from convexreg.core.atoms import Check
+from convexreg.core.data import Data, as_vector, dense
+from convexreg.core.declaration import Rule
+from convexreg.core.types import Array
+from convexreg.terms.base import Penalty
+from convexreg.terms.losses import Squared
+from convexreg.terms.penalties import L1
+
+
+class NoiseVariance(Rule):
+    """The factor that makes the loss a log-likelihood, from a fit to the data alone."""
+
+    def resolve(self, context: Any) -> float:
+        model, data = context.model, context.data
+        squared = isinstance(model.loss, Squared)
+        if not (squared or (model.loss.degree == 1 and isinstance(model.loss.atom(), Check))):
+            raise ValueError(
+                f"Prior: with {type(model.loss).__name__} loss, noise_var must be a number."
+            )
+        if data.n > data.p + model.fit_intercept:
+            fit = context.fit(model.unchecked(penalty=None))
+        else:
+            fit = context.fit(model.unchecked(penalty=L1(), standardize=True))
+        # At a perfect fit the prior must still decide what the data leave open.
+        loss = max(fit.loss, (1e-6 * context.spread) ** model.loss.degree)
+        if not squared:
+            return loss
+        used = _rank(data, np.flatnonzero(fit.coef), model.fit_intercept)
+        return 2 * loss * data.n / max(data.n - used, 1)
+
+
+def _rank(data: Data, columns: Array, intercept: bool) -> int:
+    X = data.X[:, columns]
+    if not isinstance(X, np.ndarray) or not len(columns):
+        return len(columns) + intercept
+    X = X - X[0] if intercept else X
+    return int(np.linalg.matrix_rank(X / np.maximum(np.abs(X).max(axis=0), 1e-300))) + intercept
+
+
+class Prior(Penalty):
+    """The belief ``r = R @ coef + error``, as (noise_var/2n) (r − R coef)' cov⁻¹ (r − R coef).
+
+    Parameters
+    ----------
+    R, r
+        A row, and the value believed, for each piece of information.
+    cov
+        The errors' covariance in the coefficients' own units: a number, variances or a matrix.
+    noise_var
+        The weight of the prior against the data. ``"auto"`` takes it from a fit without any
+        penalty: its residual variance, or its mean loss for absolute and quantile losses.
+    """
+
+    R: Any
+    r: Any
+    cov: Any
+    noise_var: Any = "auto"
+
+    automatic: ClassVar = {"noise_var": NoiseVariance()}
+
+    def check(self) -> None:
+        self.check_number("noise_var")
+        if self.rule("cov") is None:
+            covariance.root(self.cov, "Prior: cov")
+
+    def rows(self, data: Data) -> tuple[Array, Array]:
+        """R and r, whitened."""
+        R = dense(data.matrix(self.R, "Prior: R"))
+        r = as_vector(self.r, len(R), "Prior: r", "row of R")
+        root = covariance.root(self.cov, "Prior: cov")
+        if root.ndim and len(root) != len(R):
+            raise ValueError(f"Prior: cov has {len(root)} rows, but R has {len(R)}.")
+        if not np.isfinite(r).all():
+            raise ValueError("Prior: r must be finite.")
+        return covariance.whiten(root, R), covariance.whiten(root, r)

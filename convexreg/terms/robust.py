@@ -1,0 +1,1 @@
+"""Losses with a high breakdown point."""

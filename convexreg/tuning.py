@@ -1,0 +1,121 @@
+"""The verbs that vary a strength."""
+
+from typing import Any
+
+from convexreg.core.data import check_data
+from convexreg.cross_validation import CrossValidation
+from convexreg.fitting.criteria import CRITERIA
+from convexreg.fitting.selection import Information, Scorer, select
+from convexreg.fitting.task import Settings, Task
+from convexreg.model import Model
+from convexreg.results import Path, Tuning
+
+
+def path(
+    model: Model,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    alphas: Any = None,
+    n_alphas: int | None = None,
+    eps: float | None = None,
+    solver: Any = "auto",
+    algorithm: str = "mm",
+    start: Any = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    random_state: Any = 0,
+) -> Path:
+    """Fit a model at many strengths: the unset ones, or the only one there is.
+
+    Parameters
+    ----------
+    alphas
+        The strengths, in any order, with a column each if two are unset. By default they fall
+        geometrically from the least one that zeroes every penalised coefficient.
+    n_alphas
+        The length of that grid: by default 100, or 10 for each of two strengths.
+    eps
+        Its last strength over its first: by default 1e-4, or 1e-2 when p ≥ n.
+
+    The other arguments are those of `fit`.
+
+    Examples
+    --------
+    >>> import convexreg as cr
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> path = cr.path(cr.Model(cr.Squared(), cr.L1()), X, y, n_alphas=5)
+    >>> (path.coefs != 0).sum(axis=1).tolist()
+    [0, 5, 8, 10, 10]
+    """
+    settings = Settings(solver, algorithm, tol, max_iter, random_state)
+    task = Task(model, check_data(X, y, sample_weight), settings, start)
+    grid = task.grid(alphas, n_alphas, eps)
+    return task.trace(grid.alphas, task.follow(grid))
+
+
+def tune(
+    model: Model,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    criterion: str | None = None,
+    cv: Any = None,
+    groups: Any = None,
+    scoring: Any = None,
+    rule: str = "min",
+    n_jobs: int | None = None,
+    alphas: Any = None,
+    n_alphas: int | None = None,
+    eps: float | None = None,
+    solver: Any = "auto",
+    algorithm: str = "mm",
+    start: Any = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    random_state: Any = 0,
+) -> Tuning:
+    """Choose a model's strength from the data.
+
+    Parameters
+    ----------
+    criterion
+        ``"ebic"``, ``"bic"``, ``"aic"`` or ``"cv"``. The default is ``"cv"`` if an argument of
+        cross-validation is given, and otherwise ``"ebic"``.
+    cv, groups
+        A number of folds (5, unshuffled) or a scikit-learn splitter, and the rows' labels for it.
+    scoring
+        What scores the held-out rows: a loss, or a scikit-learn scorer or its name. By default
+        the model's own loss.
+    rule
+        ``"1se"`` takes the largest strength within one standard error of the best.
+    n_jobs
+        The number of folds that joblib fits at once.
+    tol
+        A loose tolerance speeds up the search. The chosen fit always gets full accuracy.
+
+    The other arguments are those of `path`. An automatic grid grows while its end is the choice.
+
+    Examples
+    --------
+    >>> import convexreg as cr
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    >>> cr.tune(cr.Model(cr.Squared(), cr.L1(), standardize=True), X, y).best.selected
+    ['sex', 'bmi', 'bp', 's1', 's3', 's5', 's6']
+    """
+    folds_asked = cv is not None or groups is not None or scoring is not None or rule != "min"
+    criterion = criterion or ("cv" if folds_asked else "ebic")
+    if criterion not in (*CRITERIA, "cv"):
+        raise ValueError(f"criterion must be one of {[*CRITERIA, 'cv']}, not {criterion!r}.")
+    if criterion != "cv" and (scoring is not None or rule != "min"):
+        raise ValueError(f'scoring and rule need criterion="cv", not {criterion!r}.')
+    data = check_data(X, y, sample_weight)
+    scorer: Scorer = Information(criterion)
+    if criterion == "cv":
+        scorer = CrossValidation(data, cv, groups, scoring, rule, n_jobs, start)
+    task = Task(model, data, Settings(solver, algorithm, tol, max_iter, random_state), start)
+    return select(task, scorer, task.grid(alphas, n_alphas, eps))

@@ -1,0 +1,138 @@
+"""The verbs on a model whose strengths are set."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from convexreg.core.data import check_data
+from convexreg.core.types import Array
+from convexreg.fitting.loop import Loop
+from convexreg.fitting.objective import Objective
+from convexreg.fitting.task import Settings, Task
+from convexreg.model import Model
+from convexreg.results import Fit
+from convexreg.solvers import conic
+from convexreg.solvers.router import Router
+
+
+def fit(
+    model: Model,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    solver: Any = "auto",
+    algorithm: str = "mm",
+    start: Any = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    random_state: Any = 0,
+) -> Fit:
+    """Minimise a model's objective.
+
+    Parameters
+    ----------
+    model
+        With all its strengths set.
+    X, y
+        An array, DataFrame or SciPy sparse matrix, and the response.
+    sample_weight
+        Relative weights. An integer acts as a repeated row, and zero as a dropped one.
+    solver
+        What solves each convex subproblem: ``"auto"`` (the fastest exact route),
+        ``"handwritten"`` (the same without CVXPY), ``"cvxpy"``, or one solver or back end by name.
+    algorithm
+        The outer step: ``"mm"`` takes tangents. The classic rivals are for comparison.
+    start
+        A `Fit` or coefficients, in place of the default starts.
+    tol
+        The loop rests when no coefficient moves the fit by this share of the spread of y: 1e-8.
+    max_iter
+        The limit on outer steps.
+    random_state
+        Seeds the random subsets from which a high-breakdown loss starts.
+
+    Examples
+    --------
+    >>> import convexreg as cr
+    >>> X, y = [[0, 1], [1, 0], [2, 1], [3, 0], [4, 1]], [1, 3, 5, 7, 90]
+    >>> fit = cr.fit(cr.Model(cr.Absolute(), cr.L1(0.3)), X, y)
+    >>> fit.coef.round(6).tolist(), fit.status
+    ([2.0, 0.0], 'optimal')
+    """
+    settings = Settings(solver, algorithm, tol, max_iter, random_state)
+    return Task(model, check_data(X, y, sample_weight), settings, start).fit()
+
+
+def objective(
+    model: Model, X: Any, y: Any, coef: Any, intercept: Any = None, *, sample_weight: Any = None
+) -> float:
+    """Mean loss + penalty at some coefficients, whether or not they meet the constraints.
+
+    ``coef`` is a sequence, a mapping from column names or a `Fit`. Without an ``intercept``, the
+    best one is taken.
+
+    >>> import convexreg as cr
+    >>> cr.objective(cr.Model(cr.Absolute(), cr.L1(0.5)), [[0], [1], [2], [3]], [0, 1, 2, 7], [1])
+    1.5
+    """
+    task = Task(model, check_data(X, y, sample_weight), Settings())
+    theta, strengths = candidate(task, coef, intercept), task.strengths
+    levels = task.objective.levels
+    if any(theta[0, levels + placed.held].any() for placed in task.objective.placed):
+        return np.inf
+    return float(task.objective.value(theta, strengths)[0])
+
+
+def candidate(task: Task, coef: Any, intercept: Any) -> Array:
+    """A user's coefficients as a point, with the best intercept if there is none."""
+    theta, model = task.point(coef, intercept, "coef"), task.objective.model
+    if intercept is not None or isinstance(coef, Fit):
+        return theta
+    if not model.fit_intercept or model.loss.ignores_shift:
+        return theta
+    levels = task.objective.levels
+    alone = Objective(model.unchecked(penalty=None, constraints=()), task.objective.data)
+    region = alone.problem.region
+    region.lower[levels:] = region.upper[levels:] = theta[0, levels:]
+    alone.held = alone.held[:0]
+    starts = np.repeat(theta, 1 if model.loss.convex else 19, axis=0)
+    if len(starts) > 1:
+        starts[:, 0] += np.quantile(alone.raw.residuals(theta)[0], np.arange(1, 20) / 20)
+    return Loop(alone, Router()).descend(starts, alone.strengths).best().theta
+
+
+def formulate(
+    model: Model, X: Any, y: Any, *, sample_weight: Any = None, at: Any = None
+) -> cp.Problem:
+    """The model as a CVXPY problem to read, change or solve.
+
+    Its variables ``coef`` and ``intercept`` are in your units, and its value is the objective.
+    For a non-convex model it is the convex majorizer that touches the objective at ``at``, a
+    `Fit` or coefficients; by default, at the model's own fit.
+
+    >>> import convexreg as cr
+    >>> problem = cr.formulate(cr.Model(cr.Squared(), cr.L1(0.25)), [[-1], [1]], [-1, 1])
+    >>> _ = problem.solve()
+    >>> problem.var_dict["coef"].value.round(4).tolist()
+    [0.75]
+    """
+    task = Task(model, check_data(X, y, sample_weight), Settings())
+    strengths, model = task.strengths, task.objective.model
+    plain = Objective(model, task.objective.data, scale=False)
+    theta = None
+    if not model.convex:
+        coefs, intercepts = task.objective.to_user(
+            task.run().theta if at is None else candidate(task, at, None)
+        )
+        theta = plain.to_theta(coefs[0], intercepts[0])
+    problem, weights = plain.majorizer(theta, strengths)
+    coef, intercept = cp.Variable(task.data.p, name="coef"), None
+    if model.fit_intercept:
+        intercept = cp.Variable(plain.levels if plain.levels > 1 else (), name="intercept")
+        weights.l1[:, : plain.levels] = 0
+    total, constraints = conic.formulate(problem, weights, intercept, coef)
+    if theta is not None:
+        total += (plain.value(theta, strengths) - problem.objective(theta, weights))[0]
+    return cp.Problem(cp.Minimize(total), constraints)

@@ -1,0 +1,1 @@
+"""Is an answer optimal, and if not, why?"""
