@@ -15,6 +15,8 @@ from convexreg.solvers.squares.stacking import declines_blocks, stack_data, stac
 from convexreg.solvers.squares.terms import Data, Terms
 
 NO_STARTS = np.empty((0, 0))
+#: Multiplications, roughly, between returns to Python, where Ctrl-C is heard.
+PATIENCE = 2e9
 
 
 class ActiveSet(Solver):
@@ -26,6 +28,12 @@ class ActiveSet(Solver):
     def declines(cls, problem: Subproblem, weights: Weights) -> str | None:
         if not isinstance(problem.loss, Square | Huber):
             return "it needs a squared or Huber loss"
+        if isinstance(problem.loss, Huber):
+            delta = problem.loss.delta
+            if (
+                delta if isinstance(delta, float) else np.max(delta)
+            ) < 1e-9 * problem.design.spread:
+                return "Huber's delta is lost in the rounding of y: use the absolute loss"
         if not problem.region.is_box:
             return "it takes no constraints but bounds"
         return declines_blocks(problem, weights)
@@ -44,9 +52,9 @@ class ActiveSet(Solver):
         self.data = Data(
             columns, plain(y), delta, lower, upper, float(problem.design.spread), huber
         )
-        # The Gram matrix and its factor together take no more memory than a large Z does.
+        # Room for any lasso on dense data; on sparse data, no more memory than a large Z takes.
         entries = len(columns.values)
-        self.capacity = min(p, max(1000, math.isqrt(entries // 2)))
+        self.capacity = min(p, max(1000, n + 256 if columns.dense else math.isqrt(entries // 2)))
         self.state = newton.empty_state(n, p, entries, self.capacity)
         self.no_linear = np.zeros((1, p))
 
@@ -62,7 +70,7 @@ class ActiveSet(Solver):
         while member < members:
             member, status = newton.solve_members(
                 self.data, batch, self.state, starts, member, whole, most_active,
-                theta, loss, converged,
+                theta, loss, converged, PATIENCE,
             )  # fmt: skip
             if status == newton.INFEASIBLE:
                 raise SolveError("The bounds exclude zero for a coefficient that is held at zero.")
@@ -72,19 +80,24 @@ class ActiveSet(Solver):
                 terms = Terms(*(part[member % len(part)] for part in batch))
                 converged[member] = descend(self.data, terms, self.state.point.theta, tol)
                 theta[member], knows_loss = self.state.point.theta, False
-                member += 1
+                if converged[member] or most_active == self.capacity:
+                    member += 1
+                else:
+                    most_active = self.capacity
         return Solution(theta, converged, loss if knows_loss else None)
 
     def most_active(self, batch: Terms) -> int:
-        """The size of active set above which descent is cheaper than factoring."""
-        if self.data.huber or len(batch.rows) > 1 or len(batch.ridge) > 1:
-            # Each member needs a new factor: k³/6 products, against some hundred passes.
-            height = len(self.data.Z.values) // len(self.data.lower)
-            return max(300, math.isqrt(1000 * height))
+        """The size of active set above which descent is tried before factoring."""
+        Z, p = self.data.Z, len(self.data.lower)
+        # A ridge keeps descent fast, and a sparse Gram matrix cannot follow changing rows.
+        changing = not Z.dense and (self.data.huber or len(batch.rows) > 1)
+        if p > 300 and (changing or batch.ridge.any()):
+            # A new factor takes k³/6 products, and descent some hundred passes over k columns.
+            return min(max(300, math.isqrt(1000 * len(Z.values) // p)), self.capacity)
         return self.capacity
 
     def wants_all_columns(self, members: int) -> bool:
         """Whether one Gram matrix of all columns costs these members less than screening does."""
         n, p = len(self.data.y), len(self.data.lower)
         worth = min(n, members * (1 if self.data.huber else 4)) if self.data.Z.dense else 0
-        return p <= min(24 + worth, self.capacity) and n * p * p < 10 * newton.PATIENCE
+        return p <= min(24 + worth, self.capacity) and n * p * p < 10 * PATIENCE

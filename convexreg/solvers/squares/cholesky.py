@@ -10,13 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from convexreg.core.types import Array
-from convexreg.solvers.squares.columns import add_scaled, inner
+from convexreg.solvers.squares.columns import Columns, add_scaled, inner
 from convexreg.solvers.squares.jit import step
 
 #: A squared pivot below this share of its diagonal entry is taken for rounding.
 DEPENDENT = 1e-12
+#: A pivot with a smaller share than this has lost many digits.
+DELICATE = 1e-5
 
-TALLY = np.dtype([("count", np.int64), ("ready", np.int64)])
+TALLY = np.dtype([("count", np.int64), ("ready", np.int64), ("revisions", np.int64)])
 
 
 class Factor(NamedTuple):
@@ -56,6 +58,8 @@ def activate(factor: Factor, j: int, side: float) -> None:
 def extend(factor: Factor, matrix: Array, slots: Array, ridge: Array) -> None:
     """Factor the active columns that are not yet."""
     tally, R, columns = factor.tally[0], factor.R, factor.columns
+    if tally.ready == 0:
+        tally.revisions = 0
     for k in range(tally.ready, tally.count):
         j, above = columns[k], factor.work[:k]
         products = matrix[slots[j]]
@@ -104,6 +108,44 @@ def deactivate(factor: Factor, position: int) -> None:
         for i in range(len(upper)):
             a, b = upper[i], lower[i]
             upper[i], lower[i] = cosine * a + sine * b, cosine * b - sine * a
+
+
+@step
+def revise(factor: Factor, Z: Columns, bends: Array, matrix: Array, slots: Array) -> None:
+    """Follow changes in the curvature of a few dense rows, which ``matrix`` already has."""
+    tally, R, columns = factor.tally[0], factor.R, factor.columns
+    # Gains go first, so that no loss makes the Hessian singular on the way.
+    for sign in (1.0, -1.0):
+        for i in range(len(bends)):
+            if sign * bends[i] > 0:
+                root = np.sqrt(sign * bends[i])
+                for k in range(tally.ready):
+                    factor.work[k] = root * Z.values[Z.starts[columns[k]] + i]
+                tally.ready = add_square(R, factor.shares, factor.work[: tally.ready], sign)
+                tally.revisions += 1
+    for k in range(tally.ready):
+        slot = slots[columns[k]]
+        factor.shares[k] = R[k, k] * R[k, k] / (matrix[slot, slot] + factor.ridges[k])
+        if not DELICATE < factor.shares[k] < np.inf:
+            tally.ready = k
+            break
+
+
+@step
+def add_square(R: Array, shares: Array, x: Array, sign: float) -> int:
+    """Add ``sign · xxᵀ`` to ``RᵀR``. Returns for how many columns that could be done accurately."""
+    for k in range(len(x)):
+        sine = x[k] / R[k, k]
+        growth = 1 + sign * sine * sine
+        if growth < 1e-3 or shares[k] == 0:
+            return k
+        cosine = np.sqrt(growth)
+        row, rest, secant = R[k, k + 1 :], x[k + 1 :], 1 / cosine
+        R[k, k] *= cosine
+        for i in range(len(rest)):
+            row[i] = (row[i] + sign * sine * rest[i]) * secant
+            rest[i] = cosine * rest[i] - sine * row[i]
+    return len(x)
 
 
 @step

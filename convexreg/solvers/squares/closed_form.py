@@ -11,7 +11,7 @@ from scipy import linalg, sparse
 
 from convexreg.core.atoms import Square
 from convexreg.core.errors import SolveError
-from convexreg.core.subproblem import Solution, Solver, Subproblem, Weights
+from convexreg.core.subproblem import Linear, Solution, Solver, Subproblem, Weights
 from convexreg.core.types import Array
 from convexreg.solvers.squares.stacking import declines_blocks, stack_data, stack_rows
 
@@ -42,8 +42,8 @@ class ClosedForm(Solver):
         super().__init__(problem)
         Z, self.y = stack_data(problem)
         self.Z = Z.toarray() if sparse.issparse(Z) else Z
-        A, self.b = problem.region.equality or (np.empty((0, Z.shape[1] - 1)), np.empty(0))
-        self.A = np.hstack([np.zeros((len(A), 1)), A])
+        equality = problem.region.equality or Linear(np.empty((0, Z.shape[1] - 1)), np.empty(0))
+        self.A, self.b = np.hstack([np.zeros((len(equality.A), 1)), equality.A]), equality.b
 
     def solve(self, weights: Weights, start: Array | None = None, tol: float = 0.0) -> Solution:
         members, n = weights.size, len(self.problem.design.y)
@@ -123,7 +123,7 @@ def solve_pencil(
     # A huge penalty on one column must not make the others look like rounding.
     scales = np.where(M[n:].any(axis=0), np.linalg.norm(M, axis=0), 1.0)
     M /= scales
-    origin, null = 0.0, None
+    origin, null = np.zeros(len(ridge)), None
     if end < len(table):
         origin, null = eliminate(table[end:, :-1] / scales, table[end:, -1], spread)
         M, targets = M @ null, targets - M @ origin
@@ -131,7 +131,7 @@ def solve_pencil(
     rank = np.count_nonzero(values > RANK * values.max(initial=0))
     U, back = U[:, :rank], Vt[:rank] / values[:rank, None]
     if (ratios != 1).any():
-        rotation = np.linalg.svd(U[:n], full_matrices=n < rank)[2]
+        rotation = np.linalg.svd(U[:n], full_matrices=bool(n < rank))[2]
         U, back = U @ rotation.T, rotation @ back
     pulls = targets[:n] @ U[:n] + np.outer(ratios, targets[n:] @ U[n:])
     curvatures = (U[:n] ** 2).sum(axis=0) + np.outer(ratios, (U[n:] ** 2).sum(axis=0))

@@ -139,10 +139,11 @@ def add_tile(
 
 
 @step
-def reweigh(gram: Gram, Z: Columns, rows: Array, y: Array, delta: Array, residuals: Array) -> bool:
-    """Follow the rows' weights and sides, and return whether any changed.
+def reweigh(gram: Gram, Z: Columns, rows: Array, y: Array, delta: Array, residuals: Array) -> int:
+    """Follow the rows' weights and sides, and return how many changed.
 
-    A few changed rows update the products. Otherwise all of them wait for `complete`.
+    A few changed rows update the products. Otherwise all of them wait for `complete`. The first
+    row of ``changes`` is left with the changes in curvature.
     """
     tally, curvature, pull = gram.tally[0], gram.curvature, gram.pull
     bends, tugs = gram.changes[0], gram.changes[1]
@@ -156,7 +157,7 @@ def reweigh(gram: Gram, Z: Columns, rows: Array, y: Array, delta: Array, residua
         bends[i], tugs[i] = bend, w * target
         energy += w * target * target
     if changed == 0:
-        return False
+        return 0
     tally.energy, tally.peak = energy, max(tally.peak, energy)
     tally.updates += changed
     worn = tally.updates > 8 * len(y) or energy < CANCELLED * tally.peak
@@ -165,12 +166,12 @@ def reweigh(gram: Gram, Z: Columns, rows: Array, y: Array, delta: Array, residua
     if tally.ready > 0:
         update_rows(gram, Z)
     for i in range(len(y)):
-        curvature[i], pull[i] = bends[i], tugs[i]
+        curvature[i], pull[i], bends[i] = bends[i], tugs[i], bends[i] - curvature[i]
     for slot in range(tally.ready):
         gram.peaks[slot] = max(gram.peaks[slot], gram.matrix[slot, slot])
         if gram.matrix[slot, slot] < CANCELLED * gram.peaks[slot]:
             tally.ready = 0
-    return True
+    return changed
 
 
 @step

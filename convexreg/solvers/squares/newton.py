@@ -21,11 +21,13 @@ import numpy as np
 
 from convexreg.core.types import Array
 from convexreg.solvers.squares.cholesky import (
+    DELICATE,
     Factor,
     activate,
     deactivate,
     empty_factor,
     extend,
+    revise,
     solve_lower,
     solve_upper,
 )
@@ -53,15 +55,11 @@ from convexreg.solvers.squares.terms import (
 
 OPTIMAL, STUCK, PAUSED, CROWDED, INFEASIBLE, UNBOUNDED, MOVED, BLOCKED = range(8)
 
-#: A pivot with a smaller share of its diagonal entry calls for care.
-DELICATE = 1e-5
-#: Multiplications, roughly, between returns to Python.
-PATIENCE = 2e9
 
 TALLY = np.dtype(
     [
         ("passes", np.int64),  # Spent on the member in hand; not 0 when resuming it.
-        ("work", np.float64),  # Multiplications since the kernel was called.
+        ("budget", np.float64),  # Multiplications left before the kernel pauses.
         ("careful", np.bool_),
         ("scale", np.float64),  # Of the response, as far as the loss feels it.
         ("mass", np.float64),  # Of the terms that sum to the fitted values.
@@ -135,15 +133,17 @@ def solve_members(
     thetas: Array,
     losses: Array,
     converged: Array,
+    patience: float,
 ) -> tuple[int, int]:
     """Solve the members from ``first`` on. Returns the member that it stopped at, and why.
 
     A member beyond the ``starts`` goes on from the one before it. With ``whole``, the working
-    set is all columns. ``thetas`` must come filled with zeros.
+    set is all columns. ``thetas`` must come filled with zeros. After about ``patience``
+    multiplications the kernel pauses, and is to be called again with the member that it returned.
     """
     point, gram, factor, screen = state
     tally, theta = point.tally[0], point.theta
-    tally.work = 0.0
+    tally.budget = patience
     for member in range(first, len(thetas)):
         terms = member_of(batch, member)
         if tally.passes == 0:
@@ -165,8 +165,6 @@ def solve_members(
             measure_loss(data, terms, point, gram),
             status == OPTIMAL,
         )
-        if status == STUCK:  # A wild point is no start for the next member.
-            fill(theta, 0.0)
     return len(thetas), OPTIMAL
 
 
@@ -177,7 +175,7 @@ def adopt(
     """Move to the feasible point nearest ``start``, keeping as much of the factor as applies."""
     theta, l1, lower, upper, sides = point.theta, terms.l1, data.lower, data.upper, factor.sides
     slots, capacity = gram.slots, len(gram.columns)
-    loose, support, missing, clashes = 0, 0, 0, 0
+    loose, support, missing, clashes, wild = 0, 0, 0, 0, 0
     for j in range(len(theta)):
         held = l1[j] == np.inf
         value = start[j]
@@ -187,12 +185,17 @@ def adopt(
         loose += (value != 0) & (terms.ridge[j] == 0)
         missing += (value != 0) & (slots[j] < 0)
         clashes += held & (value != 0)
+        wild += not abs(value) <= 1e5 * data.spread
     if clashes:
         return INFEASIBLE
-    if point.tally[0].measured == 0 and loose > count_positive(terms.rows):
-        # More coefficients than rows: shedding them one by one is slower than starting over.
+    # Start over from a point whose rounding would drown the data, or that has more coefficients
+    # than there are rows, which would have to be shed one by one.
+    if wild or (point.tally[0].measured == 0 and loose > count_positive(terms.rows)):
         for j in range(len(theta)):
+            support -= theta[j] != 0
             theta[j] = clip(0.0, lower[j], upper[j])
+            support += theta[j] != 0
+        missing = support
     for k in range(factor.tally[0].ready - 1, -1, -1):
         if factor.ridges[k] != terms.ridge[factor.columns[k]]:
             factor.tally[0].ready = k
@@ -239,74 +242,114 @@ def minimise(
 ) -> int:
     """Run the loop on one member."""
     tally, working, active = point.tally[0], gram.tally[0], factor.tally[0]
-    n, p = len(data.y), len(point.theta)
     # Rows can change sides only when θ moves, and weights only before the norms are measured.
     moved = data.huber or tally.measured == 0
     refinements, priced = 0, False
-    while tally.passes < 200 + 40 * working.count + (n if data.huber else 0):
+    while tally.passes < 200 + (200 if data.huber else 40) * working.count:
         if active.count > most_active:
             return CROWDED
-        if tally.work > PATIENCE:
+        if tally.budget < 0:
             return PAUSED
         tally.passes += 1
-        if data.huber and tally.travel > 32 * tally.scale:
-            compute_residuals(data, point, gram)
-        if moved and reweigh(gram, data.Z, terms.rows, data.y, data.delta, point.residuals):
-            active.ready, refinements = 0, 0
-            if working.ready == 0 and not whole:
-                shrink(gram, point.theta, factor.sides)
-                tally.measured = 0
-        moved = False
-        height = len(data.Z.values) / p
-        tally.work += (working.count - working.ready + 1) * working.count * height / 2
-        tally.work += (active.count - active.ready + 4) * active.count**2 / 2
-        if working.ready < working.count:
-            complete(gram, data.Z)
-        for slot in range(tally.measured, working.count):
-            point.norms[slot] = weighted_norm(data.Z, gram.columns[slot], terms.rows)
-        tally.measured = working.count
-        if active.ready < active.count:
-            extend(factor, gram.matrix, gram.slots, terms.ridge)
-        for k in range(active.count):
-            if factor.shares[k] < DELICATE and not tally.careful:
-                tally.careful, priced = True, False
+        if moved and follow_rows(data, terms, point, gram, factor, whole):
+            refinements, tally.careful = 0, False
+        delicate = prepare(data, terms, point, gram, factor)
+        # Under Huber's loss singular Hessians come and go, so care can wait for the end.
+        if delicate and not (tally.careful or data.huber):
+            tally.careful, priced = True, False
         if not priced:
             compute_gradient(data, terms, point, gram)
-        priced = True
+        moved, priced = False, True
 
         stationary = compute_downhill(terms, point, gram, factor)
         if tally.careful or not stationary:
             fall, flat = choose_direction(point, factor)
             slight = not flat and fall <= (1e-7 * tally.scale) ** 2
-            if not (slight and (stationary or refinements >= 2)):
+            exact = stationary and not flat and fall <= tally.noise**2
+            if not (exact or (slight and refinements >= 2)):
+                count = active.count
                 status = advance(data, terms, point, gram, factor, fall, flat)
                 if status < MOVED:
                     return status
-                refinements = refinements + 1 if slight and status == MOVED else 0
+                refinements = refinements + 1 if slight and active.count == count else 0
                 moved, priced = data.huber and status == MOVED, status == BLOCKED
                 continue
 
-        if enter_columns(data, terms, point, gram, factor):
-            refinements = 0
-            continue
-        tally.listed = 0
-        if working.count < p:
-            tally.work += len(data.Z.values)
-            shortlist_outsiders(
-                data, terms, point, gram, screen, min(max(16, active.count // 2), 128)
-            )
-        if tally.listed == 0:
-            # Residuals that are differences of huge terms prove nothing.
-            return OPTIMAL if tally.mass < 1e7 * tally.scale else STUCK
-        if working.count + tally.listed > len(gram.columns):
-            shrink(gram, point.theta, factor.sides)
-            tally.measured = 0
-            if working.count + tally.listed > len(gram.columns):
-                return CROWDED
-        for j in point.picks[: tally.listed]:
-            admit(gram, j)
-        priced = False
+        refinements = 0
+        if delicate and not tally.careful:
+            tally.careful, priced = True, False
+        elif not enter_columns(data, terms, point, gram, factor):
+            status = widen(data, terms, point, gram, factor, screen)
+            if status != MOVED:
+                return status
+            priced = False
     return STUCK
+
+
+@step
+def follow_rows(
+    data: Data, terms: Terms, point: Point, gram: Gram, factor: Factor, whole: bool
+) -> bool:
+    """Pass on the rows' weights and sides to the Gram matrix and the factor, if any changed."""
+    tally, active = point.tally[0], factor.tally[0]
+    if data.huber and tally.travel > 32 * tally.scale:
+        compute_residuals(data, point, gram)
+    changed = reweigh(gram, data.Z, terms.rows, data.y, data.delta, point.residuals)
+    if changed == 0:
+        return False
+    updated = gram.tally[0].ready > 0
+    # A new factor costs as much as some rows' revisions, and sheds their rounding.
+    if updated and 4 * changed < active.ready and active.revisions < 8 * active.ready:
+        revise(factor, data.Z, gram.changes[0], gram.matrix, gram.slots)
+    else:
+        active.ready = 0
+    if not (updated or whole):
+        shrink(gram, point.theta, factor.sides)
+        tally.measured = 0
+    return True
+
+
+@step
+def prepare(data: Data, terms: Terms, point: Point, gram: Gram, factor: Factor) -> bool:
+    """Compute what the Gram matrix and the factor lack. Returns whether a pivot is small."""
+    tally, working, active = point.tally[0], gram.tally[0], factor.tally[0]
+    height = len(data.Z.values) / len(point.theta)
+    tally.budget -= (working.count - working.ready + 4) * working.count * height / 2
+    tally.budget -= (active.count - active.ready + 8) * active.count * active.count / 2
+    if working.ready < working.count:
+        complete(gram, data.Z)
+    for slot in range(tally.measured, working.count):
+        point.norms[slot] = weighted_norm(data.Z, gram.columns[slot], terms.rows)
+    tally.measured = working.count
+    extend(factor, gram.matrix, gram.slots, terms.ridge)
+    delicate = False
+    for k in range(active.count):
+        delicate |= factor.shares[k] < DELICATE
+    return delicate
+
+
+@step
+def widen(
+    data: Data, terms: Terms, point: Point, gram: Gram, factor: Factor, screen: Screen
+) -> int:
+    """Admit columns that would lower the objective to the working set, or give the verdict."""
+    tally, working = point.tally[0], gram.tally[0]
+    tally.listed = 0
+    if working.count < len(point.theta):
+        tally.budget -= len(data.Z.values)
+        most = min(max(16, factor.tally[0].count // 2), 128)
+        shortlist_outsiders(data, terms, point, gram, screen, most)
+    if tally.listed == 0:
+        # Residuals that are differences of huge terms prove nothing.
+        return OPTIMAL if tally.mass < 1e7 * tally.scale else STUCK
+    if working.count + tally.listed > len(gram.columns):
+        shrink(gram, point.theta, factor.sides)
+        tally.measured = 0
+        if working.count + tally.listed > len(gram.columns):
+            return CROWDED
+    for j in point.picks[: tally.listed]:
+        admit(gram, j)
+    return MOVED
 
 
 @step
@@ -361,6 +404,7 @@ def compute_gradient(data: Data, terms: Terms, point: Point, gram: Gram) -> None
 def compute_downhill(terms: Terms, point: Point, gram: Gram, factor: Factor) -> bool:
     """The objective's downhill gradient on the active set. Returns whether it is all rounding."""
     tally, stationary = point.tally[0], True
+    level = ROUNDING * tally.misfit if tally.careful else tally.noise
     for k in range(factor.tally[0].count):
         j = factor.columns[k]
         slot, shrinkage = gram.slots[j], terms.ridge[j] * point.theta[j]
@@ -370,7 +414,7 @@ def compute_downhill(terms: Terms, point: Point, gram: Gram, factor: Factor) -> 
         stationary &= abs(point.downhill[k]) <= tally.noise * norm + rounding
         # Along a direction without curvature the residuals' own errors cancel. But that direction
         # is inexact, and so picks up a part of whatever gradient is left.
-        point.noise[k] = ROUNDING * tally.misfit * norm + rounding + 1e-3 * abs(point.downhill[k])
+        point.noise[k] = level * norm + rounding + 1e-3 * abs(point.downhill[k])
     return stationary
 
 
@@ -433,6 +477,9 @@ def advance(
         fill(change, 0.0)
         add_columns(change, direction, data.Z, active)
         guess = tally.scale / extent if flat else 1.0
+        if data.huber and not flat and bend == 0 and count_positive(gram.curvature) <= len(active):
+            # With no inner row to spare, each one thrown out would cost a step to bring back.
+            limit = min(limit, first_exit(gram.curvature, data.delta, point.residuals, change))
         length = line_search(
             terms.rows, data.delta, point.residuals, change, fall, bend, guess, min(limit, horizon)
         )
@@ -452,6 +499,17 @@ def advance(
             else:
                 theta[j] += length * move
     return BLOCKED if limit == 0 else MOVED
+
+
+@step
+def first_exit(curvature: Array, delta: Array, residuals: Array, change: Array) -> float:
+    """The step that takes the first of the inner rows just beyond δ."""
+    first = np.inf
+    for i in range(len(change)):
+        if curvature[i] > 0 and change[i] != 0:
+            edge = np.copysign(1.001 * delta[i], change[i])
+            first = min(first, (residuals[i] + edge) / change[i])
+    return first
 
 
 @step
