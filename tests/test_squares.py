@@ -123,6 +123,23 @@ def test_degenerate_data(loss, kind):
         assert_optimal(problem, weights, ActiveSet(problem).solve(weights, start))
 
 
+@pytest.mark.parametrize("csc", [False, True])
+@pytest.mark.parametrize(("n", "levels"), [(150, 30), (3000, 200), (100_000, 8)])
+def test_a_full_set_of_dummies_fits_the_group_means(n, levels, csc):
+    rng = np.random.default_rng(0)
+    groups = np.append(np.arange(levels), rng.integers(levels - 1, size=n - levels))
+    y = rng.normal(size=n) + groups % 3
+    problem, weights = build(np.eye(levels)[groups], y)
+    if csc:
+        problem.design.Z = sparse.csc_array(problem.design.Z)
+    means = np.bincount(groups, y) / np.bincount(groups)
+    for start in None, rng.normal(size=(1, levels + 1)):
+        solution = ActiveSet(problem).solve(weights, start)
+        assert solution.converged.all()
+        np.testing.assert_allclose(solution.theta[0, 0] + solution.theta[0, 1:], means, atol=1e-9)
+        assert abs(solution.theta).max() < 100
+
+
 @pytest.mark.parametrize(("loss", "weight"), [(Huber(1.0), 1.0), (Square(), 0.0)])
 def test_the_size_of_an_ignored_outlier_does_not_matter(loss, weight):
     X, y, _ = sample(50, 5)

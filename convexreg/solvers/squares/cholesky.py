@@ -13,8 +13,8 @@ from convexreg.core.types import Array
 from convexreg.solvers.squares.columns import Columns, add_scaled, inner
 from convexreg.solvers.squares.jit import step
 
-#: A squared pivot below this share of its diagonal entry is taken for rounding.
-DEPENDENT = 1e-12
+#: A squared pivot below this share of the terms that cancel in it is taken for rounding.
+DEPENDENT = 1e-13
 #: A pivot with a smaller share than this has lost many digits.
 DELICATE = 1e-5
 
@@ -70,7 +70,13 @@ def extend(factor: Factor, matrix: Array, slots: Array, ridge: Array) -> None:
             R[i, k] = above[i]
         diagonal = products[slots[j]] + ridge[j]
         left = diagonal - inner(above, above)
-        if left > DEPENDENT * diagonal:
+        cancelled = np.sqrt(diagonal)
+        if left < DELICATE * diagonal:
+            solve_upper(R, above)
+            for i in range(k):
+                slot = slots[columns[i]]
+                cancelled += abs(above[i]) * np.sqrt(matrix[slot, slot])
+        if left > DEPENDENT * cancelled * cancelled:
             R[k, k], factor.shares[k] = np.sqrt(left), left / diagonal
         else:
             R[k, k], factor.shares[k] = np.sqrt(diagonal) if diagonal > 0 else 1.0, 0.0
