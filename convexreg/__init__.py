@@ -1,8 +1,10 @@
 """Regression methods declared as loss + penalty + constraints."""
 
 from convexreg import methods
+from convexreg.comparison import Crosscheck, crosscheck
 from convexreg.core.declaration import Rule
 from convexreg.core.errors import SolveError
+from convexreg.estimators.regressor import Regressor
 from convexreg.fitting.binding import Context
 from convexreg.model import Model
 from convexreg.results import Fit, Path, Tuning
@@ -15,7 +17,9 @@ from convexreg.terms.base import (
     ConvexPenalty,
     ResidualScale,
 )
+from convexreg.terms.checks import check_term
 from convexreg.terms.constraints import Bounds, Equality, Inequality, NonNegative
+from convexreg.terms.errors_in_variables import ErrorsInVariables
 from convexreg.terms.exponential import ExpSquared
 from convexreg.terms.leverage import *  # noqa: F403
 from convexreg.terms.losses import (

@@ -12,8 +12,8 @@ from sklearn.model_selection import check_cv
 
 from convexreg.core.data import Data
 from convexreg.core.types import Array
+from convexreg.fitting.dispatch import objective_of
 from convexreg.fitting.loop import Run, progress
-from convexreg.fitting.objective import Objective
 from convexreg.fitting.selection import Grid, Scorer
 from convexreg.fitting.task import Settings, Task
 from convexreg.model import Model
@@ -95,7 +95,7 @@ def _score_fold(
     central = intercepts[:, [task.model.loss.central_level]]
     judge, held_out, _ = Model.counted(*judge.resample(data, fold[1]))
     if scoring is None or isinstance(scoring, Loss):
-        objective = Objective(judge.unchecked(fit_intercept=True), held_out)
+        objective = objective_of(judge.unchecked(fit_intercept=True), held_out)
         levels = intercepts if scoring is None else central
         points = map(objective.to_theta, path.coefs, levels)
         return np.concatenate([objective.loss(theta) for theta in points])

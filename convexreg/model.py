@@ -85,6 +85,12 @@ class Model(Declaration):
         parts = enumerate(self.penalties)
         return tuple(k for k, part in parts if isinstance(part, Shrinkage) and part.alpha is None)
 
+    @property
+    def strengths(self) -> Array:
+        """The penalties' strengths as a batch of one, with 0 for one that is unset."""
+        parts = self.penalties
+        return np.array([[p.alpha or 0.0 for p in parts if isinstance(p, Shrinkage)]], float)
+
     def with_penalties(self, parts: Any) -> "Model":
         """A copy whose penalty is the sum of these parts."""
         parts = tuple(parts)

@@ -7,8 +7,8 @@ import numpy as np
 
 from convexreg.core.data import check_data
 from convexreg.core.types import Array
+from convexreg.fitting.dispatch import objective_of
 from convexreg.fitting.loop import Loop
-from convexreg.fitting.objective import Objective
 from convexreg.fitting.task import Settings, Task
 from convexreg.model import Model
 from convexreg.results import Fit
@@ -93,7 +93,7 @@ def candidate(task: Task, coef: Any, intercept: Any) -> Array:
     if not model.fit_intercept or model.loss.ignores_shift:
         return theta
     levels = task.objective.levels
-    alone = Objective(model.unchecked(penalty=None, constraints=()), task.objective.data)
+    alone = objective_of(model.unchecked(penalty=None, constraints=()), task.objective.data)
     region = alone.problem.region
     region.lower[levels:] = region.upper[levels:] = theta[0, levels:]
     alone.held = alone.held[:0]
@@ -120,7 +120,7 @@ def formulate(
     """
     task = Task(model, check_data(X, y, sample_weight), Settings())
     strengths, model = task.strengths, task.objective.model
-    plain = Objective(model, task.objective.data, scale=False)
+    plain = objective_of(model, task.objective.data, scale=False)
     theta = None
     if not model.convex:
         coefs, intercepts = task.objective.to_user(

@@ -3,7 +3,7 @@ import pytest
 
 from tests.reference import CASES, assert_meets, with_loss
 
-NAMES = with_loss("squared", "absolute", "quantile", "composite_quantile", "huber", "rank")
+NAMES = with_loss("squared", "absolute", "quantile", "composite_quantile", "huber", "rank", "eiv")
 
 
 @pytest.mark.parametrize("solver", ["auto", "cvxpy"])

@@ -1,11 +1,13 @@
 """Covariances given as a number, a vector of variances or a matrix."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 
 from convexreg.core.data import as_floats, dense
+from convexreg.core.subproblem import Design
 from convexreg.core.types import Array, Matrix
 
 #: The largest dense covariance: it takes 200 MB, and a few seconds to factor.
@@ -41,6 +43,42 @@ def root(cov: Any, argument: str) -> Array:
     if failed or (np.diagonal(factor) < 3e-8 * deviations).any():
         raise ValueError(f"{argument} is not positive definite.")
     return factor
+
+
+def check_semidefinite(cov: Any, argument: str) -> None:
+    """Raise unless a covariance is positive semidefinite, whatever the units of its rows."""
+    cov = as_square(as_floats(dense(cov), argument))
+    if cov.shape != (len(cov), len(cov)):
+        raise ValueError(f"{argument} must be square, not {cov.shape}.")
+    variances = np.diagonal(cov)
+    root(cov + np.diag(1e-9 * variances + (variances == 0) * 1e-200), argument)
+
+
+def as_square(cov: Any, order: int = 1) -> Array:
+    """A covariance as a matrix."""
+    cov = np.asarray(dense(cov), float)
+    return cov if cov.ndim >= 2 else np.diag(cov) if cov.ndim else cov * np.eye(order)
+
+
+def cut(cov: Any, rows: Array, argument: str) -> Array:
+    """The covariance of some rows."""
+    cov = np.asarray(dense(cov))
+    if cov.ndim == 1:
+        return cov[rows]
+    if len(np.unique(rows)) < len(rows):
+        raise ValueError(f"{argument} correlates the rows, so they cannot be repeated.")
+    return cov[np.ix_(rows, rows)]
+
+
+def mixed(design: Design, weights: Array, mix: Callable[[Array], Array]) -> tuple[Design, Array]:
+    """Weighted rows after a linear function has mixed them, and their new, equal weights."""
+    if sparse.issparse(design.Z):
+        raise ValueError("A covariance matrix of the rows would make the sparse X dense.")
+    table = mix(np.sqrt(weights)[:, None] * np.column_stack([design.Z, design.y]))
+    # The covariance's own units go into the weights, so that the columns keep their size.
+    size = np.sqrt(np.mean(table[:, 0] ** 2))
+    table = np.asfortranarray(table / size)
+    return Design(table[:, :-1], table[:, -1].copy(), design.spread), np.full(len(table), size**2)
 
 
 def whiten(factor: Array, rows: Matrix) -> Matrix:

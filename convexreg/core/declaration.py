@@ -94,8 +94,8 @@ class Declaration:
         value = getattr(self, name)
         if np.ndim(value) < self.per_row[name]:
             return False
-        if len(value) != n:
-            raise ValueError(f"{type(self).__name__}: {name} has {len(value)} rows, but X has {n}.")
+        if (rows := np.shape(value)[0]) != n:
+            raise ValueError(f"{type(self).__name__}: {name} has {rows} rows, but X has {n}.")
         return True
 
     def cut(self, name: str, rows: Array) -> Array:

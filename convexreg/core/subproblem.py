@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
+import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
@@ -105,6 +106,24 @@ class Region:
     @cached_property
     def is_box(self) -> bool:
         return self.equality is None and self.inequality is None and not self.functions
+
+    def contains(self, theta: Array, design: Design) -> Array:
+        """Whether each point meets the constraints, to within rounding and solvers' tolerances."""
+        inside = ((theta >= self.lower) & (theta <= self.upper)).all(axis=1)
+        if self.is_box:
+            return inside
+        slopes = theta[:, design.levels :]
+        slack = 1e-7 * (design.spread + np.abs(slopes).max(axis=1, keepdims=True))
+        if self.equality is not None:
+            inside &= (np.abs(slopes @ self.equality.A.T - self.equality.b) <= slack).all(axis=1)
+        if self.inequality is not None:
+            inside &= (slopes @ self.inequality.A.T - self.inequality.b <= slack).all(axis=1)
+        for function in self.functions:
+            for member, point in enumerate(slopes):
+                for constraint in function(cp.Constant(point)):
+                    size = max(np.abs(side.value).max() for side in constraint.args)
+                    inside[member] &= np.max(constraint.residual) <= 1e-6 * size + 1e-9
+        return inside
 
 
 class Weights(NamedTuple):

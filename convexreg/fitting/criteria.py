@@ -83,7 +83,7 @@ def information(objective: Objective, run: Run, df: Array, criterion: str) -> Ar
     n, p = objective.data.X.shape
     total = n + sum(weights.size for _, weights in objective.priors)
     loss = (run.loss + objective.prior(run.theta)) * (n / total)
-    misfit = objective.model.loss.misfit(loss, objective.design.spread)
+    misfit = objective.model.loss.misfit(loss, objective.spread)
     scores = misfit + df * (2 if criterion == "aic" else np.log(total)) / total
     if criterion == "ebic" and p * p > total:
         gamma = 1 - np.log(total) / (2 * np.log(p))

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from convexreg.core.subproblem import Weights
 from convexreg.core.types import Array
 from convexreg.fitting.loop import Loop
-from convexreg.fitting.robust_start import robust_starts
+from convexreg.fitting.starts import loss_starts
 from convexreg.fitting.threshold import entry_strength, kinks_of, null_weights
 
 
@@ -27,29 +28,45 @@ def top_strength(
         ]
         power = np.log2(slopes[1] / slopes[0]) if 0 < slopes[0] < slopes[1] < np.inf else 0.0
 
-    entry = None
     if power and objective.model.loss.convex:
-        entry = entry_strength(problem, router, base, direction)
+        if entry := entry_strength(problem, router, base, direction):
+            return entry[0] ** (1 / power), entry[1]
     elif power:
-        # The null fit must be stationary, and the first step from the start must lead to it.
-        if starts is None:
-            starts = robust_starts(loop, strengths, seed)
-        point = starts[:1]
-        entry = entry_strength(
-            problem, router, base._replace(rows=objective.row_weights(point)), direction
-        )
-        if entry is not None:
-            held, point = null_weights(base, direction), entry[1]
-            for _ in range(30):
-                rows = objective.row_weights(point)
-                last, point = point, router.solve(problem, held._replace(rows=rows), point).theta
-                if np.abs(point - last).max() <= 1e-4 * objective.raw.spread:
-                    break
-            at_null = entry_strength(problem, router, base._replace(rows=rows), direction)
-            entry = max(entry[0], 1.01 * at_null[0] if at_null else 0.0), None  # type: ignore[assignment]
+        start = (loss_starts(loop, strengths, seed) if starts is None else starts)[:1]
+        if entry := _robust_entry(loop, base, direction, start):
+            return _beyond_rivals(loop, strengths, unit, entry[0] ** (1 / power), entry[1], start)
+    return _saturation(loop, strengths, column, starts), None
+
+
+def _robust_entry(
+    loop: Loop, base: Weights, direction: Weights, start: Array
+) -> tuple[float, Array] | None:
+    """Where the null fit of a non-convex loss is stationary, and a step from the start finds it."""
+    objective, router = loop.objective, loop.router
+    problem, rows = objective.problem, objective.row_weights(start)
+    entry = entry_strength(problem, router, base._replace(rows=rows), direction)
     if entry is None:
-        return _saturation(loop, strengths, column, starts), None
-    return entry[0] ** (1 / power), entry[1]
+        return None
+    held, null = null_weights(base, direction), entry[1]
+    for _ in range(30):
+        rows = objective.row_weights(null)
+        last, null = null, router.solve(problem, held._replace(rows=rows), null).theta
+        if np.abs(null - last).max() <= 1e-3 * objective.raw.spread:
+            break
+    at_null = entry_strength(problem, router, base._replace(rows=rows), direction)
+    return max(entry[0], 1.01 * at_null[0] if at_null else 0.0), null
+
+
+def _beyond_rivals(
+    loop: Loop, strengths: Array, unit: Array, top: float, null: Array, start: Array
+) -> tuple[float, Array | None]:
+    """Raise the strength until the local minimum near the start no longer beats the null fit."""
+    for _ in range(12):
+        run = loop.descend(np.concatenate([null, start]), strengths + top * unit).best()
+        if not run.theta[:, 1:][null[:, 1:] == 0].any():
+            return top, run.theta
+        top *= 1.3
+    return top, None
 
 
 def _saturation(loop: Loop, strengths: Array, column: int, starts: Array | None) -> float:
@@ -61,7 +78,7 @@ def _saturation(loop: Loop, strengths: Array, column: int, starts: Array | None)
     size, unit = objective.design.size, np.eye(1, strengths.shape[1], column)
     typical = objective.raw.spread * np.cos(np.arange(size) ** 2)[None] / np.sqrt(size)
     cost = objective.placed[column].value(typical, np.ones((1, 1)))[0]
-    middle = objective.raw.spread**objective.model.loss.degree / cost if cost > 0 else 1.0
+    middle = objective.spread**objective.model.loss.degree / cost if cost > 0 else 1.0
     trials = middle * 10 ** np.arange(5, -4.1, -0.5)
     loss = loop.descend(
         None if starts is None else starts[:1], strengths + trials[:, None] * unit, 20

@@ -14,6 +14,7 @@ from convexreg.core.errors import SolveError
 from convexreg.core.subproblem import Solution
 from convexreg.core.types import Array
 from convexreg.fitting.acceleration import Anderson
+from convexreg.fitting.dispatch import tangent_step
 from convexreg.fitting.objective import Objective
 from convexreg.fitting.steps import Step, Tangent
 from convexreg.solvers.router import Router
@@ -87,9 +88,13 @@ class Loop:
         self.objective, self.router = objective, router
         self.tol = TOL if tol is None else tol
         self.max_iter = step.max_iter if max_iter is None else max_iter
+        tangent = tangent_step(objective, router)
+        step = tangent if step is Tangent else step
         self.step = step(objective, router, self.tol if self.tol > 100 * TOL else 0.0)
         #: The tangent step, which makes the starts and checks where another step rests.
-        self.tangent = self.step if type(self.step) is Tangent else Tangent(objective, router, 0.0)
+        self.tangent = (
+            self.step if isinstance(self.step, Tangent) else tangent(objective, router, 0)
+        )
 
     def descend(self, start: Array | None, strengths: Array, max_iter: int | None = None) -> Run:
         """Run each member from its start, or all from one. Without any, from the lasso."""
@@ -135,13 +140,8 @@ class Loop:
         self._iterate(run, strengths, max_iter)
         if not self.step.certifies:
             check, _ = self._score(self.tangent(run.theta, run.theta, strengths), strengths)
-            run.converged &= run.value - check <= max(self.tol, 1e-8) * self._size(check)
+            run.converged &= run.value - check <= max(self.tol, 1e-8) * self.objective.size(check)
         return run
-
-    def _size(self, value: Array) -> Array:
-        """A scale for differences between objectives that is not zero at a perfect fit."""
-        objective = self.objective
-        return np.abs(value) + (1e-4 * objective.design.spread) ** objective.model.loss.degree
 
     def _iterate(self, run: Run, strengths: Array, max_iter: int) -> None:
         objective, (members, size) = self.objective, run.theta.shape
@@ -199,7 +199,7 @@ class Loop:
 
     def _check_descent(self, gain: Array, value: Array) -> None:
         """A tangent lies above a concave term, so only a faulty term lets the objective rise."""
-        allowed = (1e-4 + 10 * self.step.tol) * self._size(value)
+        allowed = (1e-4 + 10 * self.step.tol) * self.objective.size(value)
         if self.step is self.tangent and not (gain >= -allowed).all():
             raise SolveError(
                 "A majorize-minimize step raised the objective. Run check_term on each of your own "

@@ -13,7 +13,7 @@ from convexreg.core.atoms import Check, Pairwise, Square
 from convexreg.core.data import Data
 from convexreg.core.location import weighted_median
 from convexreg.core.scaling import column_spreads, scaled_design
-from convexreg.core.subproblem import Block, Subproblem, Weights
+from convexreg.core.subproblem import Block, Design, Subproblem, Weights
 from convexreg.core.types import Array
 from convexreg.fitting.placement import Placed, Separable, place
 from convexreg.fitting.region import build_region, refuse_bounds
@@ -33,7 +33,7 @@ class Objective:
         self.levels = loss.levels
         centred = model.fit_intercept or loss.ignores_shift
         self.raw, self.scaling = scaled_design(data, self.levels, centred, scale)
-        self.design, weights = loss.whiten(self.raw, data.weights)
+        self.design, weights = self._whiten()
         #: The row weights, as a batch of one.
         self.rows = (weights * loss.multiple)[None]
 
@@ -47,6 +47,19 @@ class Objective:
         region = build_region(model.constraints, data, self.scaling, held_rows)
         self.problem = Subproblem(self.design, loss.atom(), tuple(blocks), region)
         self.held = self._held()
+
+    def _whiten(self) -> tuple[Design, Array]:
+        return self.model.loss.whiten(self.raw, self.data.weights)
+
+    @cached_property
+    def spread(self) -> float:
+        """The spread of y, in the units in which the loss measures residuals."""
+        loss = self.model.loss
+        return self.raw.spread * float(self.rows.sum() / loss.multiple) ** (1 / loss.degree)
+
+    def size(self, value: Any) -> Any:
+        """A scale for differences between objectives that is not zero at a perfect fit."""
+        return np.abs(value) + (1e-4 * self.spread) ** self.model.loss.degree
 
     @cached_property
     def units(self) -> Array:
@@ -84,8 +97,7 @@ class Objective:
 
     @property
     def strengths(self) -> Array:
-        """The model's own strengths, with 0 for one that is unset."""
-        return np.array([[placed.term.alpha or 0.0 for placed in self.placed]], float)
+        return self.model.strengths
 
     @property
     def smooth(self) -> bool:
@@ -154,6 +166,17 @@ class Objective:
     def majorizer(self, theta: Array | None, strengths: Array) -> tuple[Subproblem, Weights]:
         """The whole subproblem at one point."""
         return self.problem, self.tangent(theta, strengths)
+
+    def feasible(self, theta: Array) -> Array:
+        return self.problem.region.contains(theta, self.design) & ~theta[:, self.held].any(axis=1)
+
+    def fault(self, theta: Array, strengths: Array) -> str | None:
+        """Why a point at which the loop rests is no minimum, if the loss knows a reason."""
+        return None
+
+    def own_starts(self, tangent: Any, strengths: Array) -> Array | None:
+        """Starts for a non-convex loss that has no use for a high-breakdown search."""
+        return None
 
     def to_user(self, theta: Array) -> tuple[Array, Array]:
         """The coefficients, and the intercepts with a column a level."""

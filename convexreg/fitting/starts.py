@@ -24,11 +24,16 @@ def minimize(loop: Loop, strengths: Array, starts: Array | None, seed: object) -
         if objective.data.p < objective.data.n:
             points.append(loop.tangent.opening(None, strengths * ~concave).theta)
     else:
-        points = [robust_starts(loop, strengths, seed) if starts is None else starts]
+        points = [loss_starts(loop, strengths, seed) if starts is None else starts]
         if concave.any():
             each = np.repeat(strengths, len(points[0]), axis=0)
             points.append(loop.tangent.opening(points[0], each).theta)
     return loop.descend(np.concatenate(points), strengths).best()
+
+
+def loss_starts(loop: Loop, strengths: Array, seed: object) -> Array:
+    own = loop.objective.own_starts(loop.tangent, strengths)
+    return robust_starts(loop, strengths, seed) if own is None else own
 
 
 def _continuation(loop: Loop, strengths: Array, concave: Array) -> list[Array]:

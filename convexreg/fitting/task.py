@@ -13,9 +13,9 @@ from convexreg.core.data import Data, as_floats, as_vector
 from convexreg.core.types import Array
 from convexreg.fitting.algorithms import ALGORITHMS
 from convexreg.fitting.binding import Binding, Context
+from convexreg.fitting.dispatch import objective_of
 from convexreg.fitting.grid import crossed, falling, top_strength
 from convexreg.fitting.loop import Loop, Run
-from convexreg.fitting.objective import Objective
 from convexreg.fitting.selection import Grid, Information, select
 from convexreg.fitting.starts import follow, minimize
 from convexreg.model import Model
@@ -70,7 +70,7 @@ class Task:
         context = Context(settings.estimate, settings.random_state)
         #: The model with its rules bound, on all rows.
         self.model = Binding(model, data, context).model
-        self.objective = Objective(*self.model.counted(data)[:2])
+        self.objective = objective_of(*self.model.counted(data)[:2])
         step = ALGORITHMS[settings.algorithm]
         self.loop = Loop(self.objective, router, step, settings.tol, settings.max_iter)
         self.started = start is not None
@@ -112,7 +112,10 @@ class Task:
         """A run of one member as a `Fit`."""
         coefs, intercepts = self.objective.to_user(run.theta)
         data, status = self.data, "optimal" if model.convex else "stationary"
-        if not run.converged[0]:
+        if not model.convex and (fault := self.objective.fault(run.theta, model.strengths)):
+            status = "max_iter"
+            warnings.warn(fault, ConvergenceWarning, stacklevel=4)
+        elif not run.converged[0]:
             status = "max_iter"
             self._warn("The fit")
         return Fit(
@@ -179,10 +182,11 @@ class Task:
         strengths = self.strengths_at(grid.alphas)
         starts = self.starts if self.started or not self.model.loss.convex else None
         run = follow(self.loop, strengths, starts, self.settings.random_state)
-        if grid.null is not None and (run.theta[0, grid.null[0] == 0]).any():
+        if grid.null is not None and run.theta[0, grid.null[0] == 0].any():
             # At the threshold itself other points tie with the null fit.
             run.theta[:1], run.loss[:1] = grid.null, self.objective.loss(grid.null)
             run.value[:1] = run.loss[:1] + self.objective.penalty(grid.null, strengths[:1])
+            run.histories[0] = run.value[:1].copy()
         return run
 
     def trace(self, alphas: Array, run: Run) -> Path:

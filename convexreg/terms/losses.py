@@ -5,7 +5,6 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
 
 from convexreg.core import atoms, covariance
 from convexreg.core.atoms import Atom
@@ -38,31 +37,14 @@ class Squared(Loss):
         return atoms.Square()
 
     def cut(self, name: str, rows: Array) -> Array:
-        cov = np.asarray(self.cov)
-        if cov.ndim == 1:
-            return cov[rows]
-        if len(np.unique(rows)) < len(rows):
-            raise ValueError("Squared: rows that are correlated through cov cannot be repeated.")
-        return cov[np.ix_(rows, rows)]
+        return covariance.cut(self.cov, rows, "Squared: cov")
 
     def whiten(self, design: Design, weights: Array) -> tuple[Design, Array]:
         if self.cov is None:
             return design, weights
-        n = len(weights)
-        if not self.holds_rows("cov", n) or self._root.ndim == 1:
+        if not self.holds_rows("cov", len(weights)) or self._root.ndim == 1:
             return design, weights / self._root**2
-        root = self._root / np.sqrt(n * weights)[:, None]
-        return transformed(design, lambda rows: covariance.whiten(root, rows)), np.full(n, 1 / n)
-
-
-def transformed(design: Design, mix: Any) -> Design:
-    """The design with its rows mixed by a linear function, which fills every column in."""
-    if sparse.issparse(design.Z):
-        raise ValueError("A covariance matrix of the rows would make a sparse X dense.")
-    Z = mix(design.Z)
-    # The covariance has units of its own, in which the spread of y is now measured.
-    size = np.linalg.norm(Z[:, 0]) / np.sqrt(len(Z))
-    return Design(np.asfortranarray(Z), mix(design.y), design.spread * size)
+        return covariance.mixed(design, weights, lambda rows: covariance.whiten(self._root, rows))
 
 
 class _Kinked(Loss):

@@ -1,0 +1,191 @@
+"""CVXPY's back ends beside the hand-written solvers."""
+
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
+
+from convexreg.core.data import check_data
+from convexreg.core.errors import SolveError
+from convexreg.core.excess import excess
+from convexreg.core.subproblem import Solution, Subproblem, Weights
+from convexreg.core.types import Array
+from convexreg.fitting.task import Settings, Task
+from convexreg.model import Model
+from convexreg.results import Fit
+from convexreg.solvers.conic import BACK_ENDS, Cvxpy
+from convexreg.solvers.router import HANDWRITTEN, Router
+
+#: How many of a non-convex run's subproblems every solver is given.
+SAMPLE = 6
+
+
+@dataclass(eq=False, repr=False)
+class Crosscheck:
+    """The routes to one model's fit, side by side."""
+
+    #: Whether all solved the same subproblems equally well. None with only one kind of route.
+    agrees: bool | None
+    #: A row a route: its own ``objective``, the relative ``excess`` of that over the best, the
+    #: largest ``coef_difference`` from the best, ``seconds``, ``status``, and its worst
+    #: ``subproblem_excess``, which is what decides.
+    table: pd.DataFrame
+
+    def __repr__(self) -> str:
+        verdict = {True: "The routes agree.", False: "The routes DISAGREE."}.get(
+            bool(self.agrees) if self.agrees is not None else None,  # type: ignore[arg-type]
+            "There is only one kind of route.",
+        )
+        formats = dict.fromkeys(self.table.select_dtypes(float), "{:.1e}".format)
+        formats |= {"objective": "{:.10g}".format, "seconds": "{:.4f}".format}
+        return f"{self.table.to_string(formatters=formats, index_names=False)}\n{verdict}"
+
+
+class _Recorder(Router):
+    """The automatic route, which keeps every batch that it is given."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.batches: list[tuple[Subproblem, Weights]] = []
+
+    def solve(self, problem: Subproblem, weights: Weights, *rest: Any, **more: Any) -> Solution:
+        self.batches.append((problem, weights))
+        return super().solve(problem, weights, *rest, **more)
+
+
+def crosscheck(
+    model: Model,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    solvers: Sequence[Any] | None = None,
+    algorithms: Sequence[str] | None = None,
+    tol: float = 1e-7,
+    random_state: Any = 0,
+) -> Crosscheck:
+    """Fit a model by independent routes, and compare.
+
+    Ties can lead correct solvers to different local minima. So every solver is given the same
+    convex subproblems, taken along one run, and ``agrees`` compares those objectives. Each route's
+    own end is shown beside that.
+
+    Parameters
+    ----------
+    solvers
+        By default, each hand-written solver that takes the model and each back end that suits it.
+        A default solver that reports its own failure is shown, but does not count.
+    algorithms
+        Outer steps to run as well, such as ``["lqa", "dca"]``. They disagree only by calling a
+        point optimal that is not.
+    tol
+        The relative excess that is allowed.
+
+    Examples
+    --------
+    >>> import convexreg as cr
+    >>> from sklearn.datasets import load_diabetes
+    >>> cr.crosscheck(cr.Model(cr.Huber(), cr.L1(0.1)), *load_diabetes(return_X_y=True)).agrees
+    True
+    """
+    recorder = _Recorder()
+    settings = Settings(recorder, random_state=random_state)
+    task = Task(model, check_data(X, y, sample_weight), settings)
+    run = task.run()
+    if not task.model.convex:
+        task.loop.tangent(run.theta, run.theta, task.strengths)
+    picks = np.unique(np.linspace(0, len(recorder.batches) - 1, SAMPLE).round().astype(int))
+    subproblems = [(recorder.batches[k][0], recorder.batches[k][1].take([0])) for k in picks]
+
+    chosen = [solvers] if isinstance(solvers, str) else solvers
+    routers = [Router(solver) for solver in chosen or _default_solvers(subproblems)]
+    worst, reported = _compare(routers, subproblems)
+    routes = {router.label: replace(settings, solver=router) for router in routers}
+    for name in [algorithms] if isinstance(algorithms, str) else algorithms or ():
+        routes[name] = replace(settings, solver="auto", algorithm=name)
+    table = _own_ends(task, routes)
+    table["subproblem_excess"] = pd.Series(worst, [router.label for router in routers])
+
+    counted = (worst <= tol) | ~reported | bool(chosen)
+    conic = np.array(
+        [issubclass(router.route[-1], Cvxpy) and len(router.route) == 1 for router in routers]
+    )
+    mislabelled = (table["status"] == "optimal") & (table["excess"] > tol)
+    agrees: bool | None = bool((worst[counted] <= tol).all() and not mislabelled.any())
+    if agrees and len(set(conic[counted])) < 2:
+        agrees = None if len(set(conic)) < 2 else False
+    return Crosscheck(agrees, table)
+
+
+def _default_solvers(subproblems: list[tuple[Subproblem, Weights]]) -> list[str]:
+    own = [s for s in HANDWRITTEN if not any(s.declines(*each) for each in subproblems)]
+    back_ends = [
+        solver
+        for name, solver in BACK_ENDS.items()
+        if name != "scs" and not any(solver.declines(*s) or solver.unfit(*s) for s in subproblems)
+    ]
+    return [solver.name for solver in own + back_ends]
+
+
+def _compare(
+    routers: list[Router], subproblems: list[tuple[Subproblem, Weights]]
+) -> tuple[Array, Array]:
+    """Each router's worst excess, and whether it reported a failure of its own."""
+    worst, reported = np.zeros(len(routers)), np.zeros(len(routers), bool)
+    for problem, weights in subproblems:
+        points = {}
+        for k, router in enumerate(routers):
+            try:
+                solution = router.solve(problem, weights)
+            except SolveError:
+                worst[k], reported[k] = np.inf, True
+                continue
+            reported[k] |= not solution.converged[0]
+            theta = solution.theta
+            if (
+                problem.region.contains(theta, problem.design)[0]
+                and not theta[np.isinf(weights.l1)].any()
+            ):
+                points[k] = theta
+            else:
+                worst[k] = np.inf
+        if points:
+            found = excess(problem, weights, np.concatenate(list(points.values())))
+            worst[list(points)] = np.maximum(worst[list(points)], found)
+    return worst, reported
+
+
+def _own_ends(task: Task, routes: dict[str, Settings]) -> pd.DataFrame:
+    fits: dict[str, Fit] = {}
+    table = pd.DataFrame(
+        np.nan, list(routes), ["objective", "excess", "coef_difference", "seconds"]
+    )
+    table["status"] = "failed"
+    for name, settings in routes.items():
+        began = time.perf_counter()
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            try:
+                fit = fits[name] = Task(task.declared, task.data, settings).fit()
+            except SolveError:
+                continue
+        table.loc[name, ["objective", "seconds"]] = fit.objective, time.perf_counter() - began
+        table.loc[name, "status"] = fit.status
+    if fits:
+        points, objective = (
+            np.concatenate([task.point(fit) for fit in fits.values()]),
+            task.objective,
+        )
+        if task.model.convex:
+            above = excess(*objective.majorizer(None, task.strengths), points)
+        else:
+            values = np.array([fit.objective for fit in fits.values()])
+            above = (values - values.min()) / objective.size(values.min())
+        coefs = np.array([fit.coef for fit in fits.values()])
+        table.loc[list(fits), "excess"] = above
+        table.loc[list(fits), "coef_difference"] = np.abs(coefs - coefs[above.argmin()]).max(axis=1)
+    return table.rename_axis("route")

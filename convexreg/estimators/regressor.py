@@ -1,0 +1,81 @@
+"""Any model as a scikit-learn estimator."""
+
+from typing import Any, Self
+
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from convexreg.core.types import Array
+from convexreg.estimators.base import Estimator
+from convexreg.model import Model
+from convexreg.tuning import tune
+from convexreg.verbs import fit
+
+
+class Regressor(Estimator):
+    """Fits a model, or tunes it if a strength is unset.
+
+    The arguments are those of `tune`. A model's parts are parameters too, so ``GridSearchCV`` can
+    vary ``model__penalty__alpha`` or ``model__loss__tau``.
+
+    Attributes
+    ----------
+    coef_, intercept_
+        As in ``fit_``, the `Fit`.
+    tuning_
+        The `Tuning`, or None if all strengths were set.
+
+    Examples
+    --------
+    >>> import convexreg as cr
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> round(cr.Regressor(cr.Model(cr.Huber(), cr.L1())).fit(X, y).score(X, y), 2)
+    0.51
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        criterion: str | None = None,
+        cv: Any = None,
+        solver: Any = "auto",
+        *,
+        scoring: Any = None,
+        rule: str = "min",
+        alphas: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.model = model
+        self.criterion = criterion
+        self.cv = cv
+        self.solver = solver
+        self.scoring = scoring
+        self.rule = rule
+        self.alphas = alphas
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        options = self.get_params(deep=False)
+        model = options.pop("model")
+        if getattr(model, "unset_strengths", None):
+            self.tuning_ = tune(model, X, y, sample_weight=sample_weight, groups=groups, **options)
+            self.fit_ = self.tuning_.best
+        else:
+            shared = {name: options[name] for name in ("solver", "random_state")}
+            self.tuning_, self.fit_ = None, fit(model, X, y, sample_weight=sample_weight, **shared)  # type: ignore[assignment]
+        # The verbs have checked the data; these record its shape and warn as scikit-learn does.
+        validate_data(self, X, skip_check_array=True)
+        column_or_1d(y, warn=True)
+        self.coef_, self.intercept_ = self.fit_.coef, self.fit_.intercept
+        return self
+
+    def predict(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return self.fit_.predict(validate_data(self, X, reset=False, accept_sparse=("csr", "csc")))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

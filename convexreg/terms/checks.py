@@ -1,0 +1,115 @@
+"""Numerical checks of a term's own claims."""
+
+from collections.abc import Callable
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from convexreg.core.types import Array
+from convexreg.terms.base import (
+    ConcaveLoss,
+    ConcavePenalty,
+    ConcaveVectorLoss,
+    ConvexPenalty,
+    Loss,
+    Penalty,
+    Shrinkage,
+)
+
+
+def check_term(term: Any) -> None:
+    """Raise ValueError if a term's slope is not its value's derivative, or its curvature is wrong.
+
+    >>> import convexreg as cr
+    >>> class Wrong(cr.ConcavePenalty):
+    ...     def value(self, t): return self.alpha * t / (1 + t)
+    ...     def slope(self, t): return self.alpha / (1 + t)
+    >>> cr.check_term(Wrong(0.1))  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    ValueError: Wrong: slope is not the derivative of value near t = ...
+    """
+    if not isinstance(term, Loss | Penalty):
+        raise TypeError(f"term must be an instance of a loss or a penalty, not {term!r}.")
+    if isinstance(term, Penalty) and len(term.parts) > 1:
+        for part in term.parts:
+            check_term(part)
+        return
+    name = type(term).__name__
+    if isinstance(term, Loss):
+        # Any number will do for a scale that the data would set.
+        term = term.unchecked(**{key: 1.0 for key in term.parameters() if term.rule(key)})
+    if isinstance(term, Shrinkage):
+        term = term.unchecked(alpha=term.alpha or 0.7)
+
+    if isinstance(term, ConcaveLoss):
+        _check_concave(name, "u", term.value, term.slope)
+    elif isinstance(term, ConcaveVectorLoss):
+        _check_vector(name, term)
+    elif isinstance(term, ConcavePenalty) and not term.convex:
+        _check_concave(name, "t", term.value, term.slope)
+        _check_batch(name, term)
+    elif isinstance(term, ConvexPenalty):
+        size = 5 if term.operator is None else np.shape(term.operator)[0]
+        term.formula(cp.Variable(size), term.alpha)
+    elif isinstance(term, Loss):
+        term.atom()
+
+
+def _check_concave(
+    name: str, letter: str, value: Callable[[Array], Array], slope: Callable[[Array], Array]
+) -> None:
+    points = np.geomspace(1e-8, 1e8, 8001)
+    values, slopes = value(points), np.broadcast_to(slope(points), points.shape)
+    if np.shape(values) != points.shape:
+        raise ValueError(f"{name}: value must return an entry for each entry of {letter}.")
+
+    def refuse(wrong: Array, claim: str) -> None:
+        if wrong.any():
+            raise ValueError(f"{name}: {claim} near {letter} = {points[np.argmax(wrong)]:.3g}.")
+
+    refuse(~np.isfinite(values + slopes), "value or slope is not finite")
+    # Between two points the secant of a function with a monotone slope lies between their slopes.
+    secants, steps = np.diff(values) / np.diff(points), np.diff(points)
+    rounding = 1e-14 * (np.abs(values[1:]) + np.abs(value(np.ones(1)))) / steps
+    slack = (
+        rounding + 1e-5 * np.abs(secants) + 1e-14 * np.abs(slopes[np.abs(np.log(points)) < 9]).max()
+    )
+    low, high = np.minimum(slopes[:-1], slopes[1:]), np.maximum(slopes[:-1], slopes[1:])
+    refuse(
+        (secants < low - slack) | (secants > high + slack), "slope is not the derivative of value"
+    )
+    refuse(slopes < 0, "value is not increasing")
+    refuse(np.diff(slopes) > 1e-9 * slopes[1:] + 1e-14 * slopes[0], "value is not concave")
+
+
+def _check_batch(name: str, term: ConcavePenalty) -> None:
+    alphas, t = term.alpha * np.array([[1.0], [2.0]]), np.array([[0.1, 1.0, 3.0]] * 2)
+    for method in ("value", "slope"):
+        singly = [getattr(term.unchecked(alpha=a.item()), method)(t[0]) for a in alphas]
+        try:
+            right = np.allclose(
+                getattr(term.at(alphas, 1.0), method)(t), np.reshape(singly, (2, -1))
+            )
+        except (TypeError, ValueError):
+            right = False
+        if not right:
+            raise ValueError(f"{name}: {method} must also work when self.alpha is an array.")
+
+
+def _check_vector(name: str, term: ConcaveVectorLoss) -> None:
+    rng = np.random.default_rng(0)
+    n = max(200, 2 * int(getattr(term, "h", None) or 0))
+    weights = np.full(n, 1 / n)
+    u, other = rng.standard_t(3, size=(2, 20, n)) ** 2
+    total, gradient = term.total(u, weights), term.gradient(u, weights)
+    if (gradient < 0).any():
+        raise ValueError(f"{name}: total is not increasing.")
+    nudge = 1e-6 * u * rng.uniform(size=u.shape)
+    change = (term.total(u + nudge, weights) - term.total(u - nudge, weights)) / 2
+    if np.median(np.abs(change / np.vecdot(gradient, nudge) - 1)) > 1e-4:
+        raise ValueError(f"{name}: gradient is not the derivative of total.")
+    if (
+        term.total(other, weights) > total + np.vecdot(gradient, other - u) + 1e-9 * abs(total)
+    ).any():
+        raise ValueError(f"{name}: total is not concave.")
