@@ -95,7 +95,7 @@ class ErrorsObjective(Objective):
         further = self.value(2 * theta, strengths) <= self.value(theta, strengths) * (1 + 1e-9)
         if further[0] and self.variances(theta).max() > 1e4 and self.feasible(2 * theta)[0]:
             return (
-                "The minimum is not attained: the objective keeps falling as the coefficients grow. "
+                "The minimum is not attained: the objective falls as the coefficients grow. "
                 "Add a penalty, or check x_var and y_var."
             )
         return None

@@ -23,7 +23,7 @@ class ErrorsInVariables(Loss):
     y_var
         Those of y: a number, one a row, or a covariance matrix.
     column_cov, row_cov
-        For correlated errors E in X, ``Cov(vec E) = x_var · column_cov ⊗ row_cov``. The loss is then
+        For correlated errors E in X, ``Cov(vec E) = x_var · column_cov ⊗ row_cov``. The loss is
         r'M⁻¹r/(2n), with M = y_var + (coef' column_cov coef) row_cov.
     """
 

@@ -67,7 +67,7 @@ class Absolute(_Kinked):
 class Quantile(_Kinked):
     """max(τr, (τ−1)r), for a level 0 < τ < 1."""
 
-    tau: float = 0.5
+    tau: float
 
     def check(self) -> None:
         self.check_number("tau", 0, 1)
@@ -140,7 +140,7 @@ class Huber(Loss):
 class Power(Loss):
     """|r|^q / q, for q ≥ 1."""
 
-    q: float = 1.5
+    q: float
 
     def check(self) -> None:
         self.check_number("q", 1, closed="left")
