@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy beside other libraries. Run ``python -m benchmarks --help``."""
