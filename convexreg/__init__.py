@@ -1,5 +1,8 @@
 """Regression methods declared as loss + penalty + constraints."""
 
+from importlib import import_module as _import_module
+from types import ModuleType as _Module
+
 from convexreg import methods
 from convexreg.comparison import Crosscheck, crosscheck
 from convexreg.core.declaration import Rule
@@ -37,3 +40,10 @@ from convexreg.terms.robust import *  # noqa: F403
 from convexreg.tuning import path, tune
 from convexreg.verbs import fit, formulate, objective
 from convexreg.verification import *  # noqa: F403
+
+
+def __getattr__(name: str) -> _Module:
+    # matplotlib is an extra, and slow to import.
+    if name == "plots":
+        return _import_module("convexreg.plots")
+    raise AttributeError(f"module 'convexreg' has no attribute {name!r}")

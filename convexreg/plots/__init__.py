@@ -1,0 +1,1 @@
+"""Pictures. Every function takes matplotlib axes, or makes them, and returns them."""
