@@ -89,9 +89,10 @@ class ActiveSet(Solver):
     def most_active(self, batch: Terms) -> int:
         """The size of active set above which descent is tried before factoring."""
         Z, p = self.data.Z, len(self.data.lower)
-        # A ridge keeps descent fast, and a sparse Gram matrix cannot follow changing rows.
-        changing = not Z.dense and (self.data.huber or len(batch.rows) > 1)
-        if p > 300 and (changing or batch.ridge.any()):
+        # Descent is fast under a ridge, and on sparse columns far fewer than the rows.
+        tall = not Z.dense and len(self.data.y) > 3 * self.capacity
+        changing = self.data.huber or len(batch.rows) > 1
+        if p > 300 and ((tall and changing) or batch.ridge.any()):
             # A new factor takes k³/6 products, and descent some hundred passes over k columns.
             return min(max(300, math.isqrt(1000 * len(Z.values) // p)), self.capacity)
         return self.capacity

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convexreg.core.types import Array
-from convexreg.solvers.squares.columns import Columns, add_scaled, inner
+from convexreg.solvers.squares.columns import Columns, add_scaled, entry, inner
 from convexreg.solvers.squares.jit import step
 
 #: A squared pivot below this share of the terms that cancel in it is taken for rounding.
@@ -118,7 +118,7 @@ def deactivate(factor: Factor, position: int) -> None:
 
 @step
 def revise(factor: Factor, Z: Columns, bends: Array, matrix: Array, slots: Array) -> None:
-    """Follow changes in the curvature of a few dense rows, which ``matrix`` already has."""
+    """Follow changes in the curvature of a few rows, which ``matrix`` already has."""
     tally, R, columns = factor.tally[0], factor.R, factor.columns
     # Gains go first, so that no loss makes the Hessian singular on the way.
     for sign in (1.0, -1.0):
@@ -126,7 +126,7 @@ def revise(factor: Factor, Z: Columns, bends: Array, matrix: Array, slots: Array
             if sign * bends[i] > 0:
                 root = np.sqrt(sign * bends[i])
                 for k in range(tally.ready):
-                    factor.work[k] = root * Z.values[Z.starts[columns[k]] + i]
+                    factor.work[k] = root * entry(Z, i, columns[k])
                 tally.ready = add_square(R, factor.shares, factor.work[: tally.ready], sign)
                 tally.revisions += 1
     for k in range(tally.ready):

@@ -55,6 +55,20 @@ def fill(out: Array, value: float) -> None:
 
 
 @step
+def entry(Z: Columns, i: int, j: int) -> float:
+    """Row i of column j; in a sparse column, found by bisection."""
+    low, high = Z.starts[j], Z.starts[j + 1]
+    if Z.dense:
+        return Z.values[low + i]
+    while low < high:
+        middle = (low + high) // 2
+        if Z.indices[middle] == i:
+            return Z.values[middle]
+        low, high = (middle + 1, high) if Z.indices[middle] < i else (low, middle)
+    return 0.0
+
+
+@step
 def dot(Z: Columns, j: int, vector: Array) -> float:
     """Column j times a vector."""
     z = Z.values[Z.starts[j] : Z.starts[j + 1]]

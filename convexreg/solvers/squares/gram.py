@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convexreg.core.types import Array
-from convexreg.solvers.squares.columns import Columns, dot, fill, scatter
+from convexreg.solvers.squares.columns import Columns, dot, entry, fill, scatter
 from convexreg.solvers.squares.jit import step
 
 #: Rows in a strip of a dense product, which then stays in the cache.
@@ -161,7 +161,9 @@ def reweigh(gram: Gram, Z: Columns, rows: Array, y: Array, delta: Array, residua
     tally.energy, tally.peak = energy, max(tally.peak, energy)
     tally.updates += changed
     worn = tally.updates > 8 * len(y) or energy < CANCELLED * tally.peak
-    if worn or 4 * changed > len(y) or not Z.dense:
+    # Computing afresh takes a step for each entry of a column, and sparse steps are slow ones.
+    height = len(Z.values) / len(gram.slots)
+    if worn or changed > (height / 4 if Z.dense else 4 * height):
         tally.ready = 0
     if tally.ready > 0:
         update_rows(gram, Z)
@@ -185,7 +187,7 @@ def update_rows(gram: Gram, Z: Columns) -> None:
         if bends[i] != gram.curvature[i] or tugs[i] != gram.pull[i]:
             z, tug = panel[held], tugs[i] - gram.pull[i]
             for slot in range(size):
-                z[slot] = Z.values[gram.columns[slot] * n + i]
+                z[slot] = entry(Z, i, gram.columns[slot])
                 gram.moments[slot] += tug * z[slot]
             bend = bends[i] - gram.curvature[i]
             w0, w1 = bend if held == 0 else w0, bend if held == 1 else w1

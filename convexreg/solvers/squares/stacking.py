@@ -28,6 +28,7 @@ def stack_data(problem: Subproblem) -> tuple[Matrix, Array]:
     extra = sparse.hstack([sparse.csr_array((extra.shape[0], 1)), extra])
     if sparse.issparse(Z) or extra.shape[0] * extra.shape[1] > 2 * (Z.size + extra.nnz) + 1e6:
         Z = sparse.vstack([sparse.csc_array(Z), extra], format="csc")
+        Z.sort_indices()
     else:
         Z = np.hstack([Z.T, extra.T.toarray()]).T
     return Z, np.concatenate([y, *offsets])
