@@ -164,9 +164,20 @@ def call(name: str, scaled: Scaled, accuracy: float, tries: int | None = None) -
                 answers.append(Answer("solved", x, duals, error))
                 if error <= accuracy:
                     break
-        elif solution.status in (cp.UNBOUNDED, cp.INFEASIBLE) and not is_dual and not answers:
-            return Answer(solution.status)
+        elif solution.status == cp.INFEASIBLE and not is_dual and not answers:
+            return Answer("infeasible")
+        elif solution.status == cp.UNBOUNDED and name == "clarabel":
+            x = problem.constraints[-1].variables()[0]
+            ray = np.array(raw.x)[data[cp.settings.PARAM_PROB].var_id_to_col[x.id] :][: x.size]
+            if descends(scaled, ray):
+                return Answer("unbounded")
     return min(answers, key=lambda answer: answer.error, default=Answer("failed"))
+
+
+def descends(scaled: Scaled, ray: Array) -> bool:
+    """Whether the objective is still falling far along the ray that should prove it unbounded."""
+    ray = ray / (np.abs(ray).max() or 1)
+    return scaled.objective(1e7 * ray) < scaled.objective(1e6 * ray) < scaled.objective(0 * ray)
 
 
 #: A CVXPY problem, and the function that reads x and the rows' duals from its solution.
@@ -174,7 +185,10 @@ Posed = tuple[Any, Callable[[Any], tuple[Array, Array]]]
 
 
 def primal(scaled: Scaled) -> Posed:
-    """Each term acts on variables of its own, whose link to x has the derivatives as its duals."""
+    """Each term acts on variables of its own, tied to x by the last constraint.
+
+    That constraint's duals are the derivatives in the rows, whatever the atoms are.
+    """
     x, v = cp.Variable(len(scaled.linear)), cp.Variable(len(scaled.offset))
     link = scaled.matrix @ x + scaled.offset == cp.multiply(scaled.shrink, v)
     pieces = [

@@ -69,7 +69,7 @@ class Minimiser:
                     found = latest
             if not self.accepts(answer.error) and not is_feasible:
                 frame, is_feasible = self.feasible_frame(program, centre), True
-            elif answer.status == "unbounded" and not (found and self.accepts(found.error)):
+            elif answer.status == "unbounded":
                 if not scaled.capped.any():
                     raise SolveError("The objective is unbounded below.")
                 frame = scaled.frame._replace(cost=CAP * scaled.frame.cost)
