@@ -13,6 +13,7 @@ correction to it.
 
 import numpy as np
 
+from convexreg.core.types import Array
 from convexreg.solvers.simplex.state import (
     BLOCKED,
     LEAST,
@@ -37,6 +38,12 @@ def penalty_slopes(costs: Costs, j: int, value: float) -> tuple[float, float]:
     forward = np.inf if value >= costs.upper[j] else l1 if value >= 0 else -l1
     backward = np.inf if value <= costs.lower[j] else l1 if value <= 0 else -l1
     return forward, backward
+
+
+@step
+def entry(matrix: Array, slot: int, first: int, second: int) -> float:
+    """How fast a coefficient lowers the residual of the row between two sites."""
+    return matrix[slot, first] - matrix[slot, second]
 
 
 @step
@@ -144,9 +151,12 @@ def line_search(
 ) -> tuple[int, bool]:
     """The listed kink to stop at, or −1, and whether the objective stops falling there."""
     now, speed = point.now, band.speed
-    for i in range(now.band):
-        speed[i] = 0.0
-    combine(speed, band.matrix, basis.order, basis.direction, moving, now.band)
+    flow, sites = (band.flow, now.sites) if band.paired else (speed, now.band)
+    for site in range(sites):
+        flow[site] = 0.0
+    combine(flow, band.matrix, basis.order, basis.direction, moving, sites)
+    for i in range(now.band if band.paired else 0):
+        speed[i] = flow[band.first[i]] - flow[band.second[i]]
     for i in range(now.band):
         band.urgency[i] = band.side[i] * speed[i] / max(band.side[i] * band.residual[i], 1e-290)
     typical = np.sqrt(dot(speed, speed, now.band) / max(now.band, 1))
@@ -173,28 +183,47 @@ def line_search(
 def shift_dual(point: Point, basis: Basis, band: Band, i: int, change: float) -> None:
     point.dual[band.row[i]] += change
     for k in range(point.now.working):
-        basis.gradient[basis.order[k]] -= change * band.matrix[basis.order[k], i]
+        slot = basis.order[k]
+        basis.gradient[slot] -= change * entry(band.matrix, slot, band.first[i], band.second[i])
 
 
 @step
 def advance(point: Point, basis: Basis, band: Band, moving: int, stop: int) -> float:
-    """Move to a listed kink, across those before it. Return the band's mean squared shift."""
+    """Move to a listed kink. Return the mean squared shift of the band in this round."""
     distance, shift = point.key[stop], 0.0
     for k in range(moving):
         basis.value[basis.order[k]] += distance * basis.direction[k]
     for i in range(point.now.band):
         band.residual[i] -= distance * band.speed[i]
         shift += (band.residual[i] - band.origin[i]) ** 2
+    return shift / max(point.now.band, 1)
+
+
+@step
+def cross(point: Point, basis: Basis, band: Band, stop: int) -> None:
+    """Change the sides of the kinks that are listed before the stop."""
+    now, flow = point.now, band.flow
+    # Many changes of duals are cheaper in one sweep over the sites than one by one.
+    sweep = 16 * stop > now.sites
+    for site in range(now.sites if sweep else 0):
+        flow[site] = 0.0
     for kink in range(stop):
         i = point.label[kink]
-        if i >= 0:
-            band.side[i] = -band.side[i]
-            shift_dual(point, basis, band, i, band.side[i] * band.weight[i])
-        else:
+        if i < 0:
             slot = basis.order[~i]
             basis.slope[slot] *= -1
             point.sign[basis.column[slot]] *= -1
-    return shift / max(point.now.band, 1)
+            continue
+        band.side[i] = -band.side[i]
+        change = band.side[i] * band.weight[i]
+        if sweep:
+            flow[band.first[i]] += change
+            flow[band.second[i]] -= change
+            point.dual[band.row[i]] += change
+        else:
+            shift_dual(point, basis, band, i, change)
+    for k in range(now.working if sweep else 0):
+        basis.gradient[basis.order[k]] -= dot(band.matrix[basis.order[k]], flow, now.sites)
 
 
 @step
@@ -222,10 +251,12 @@ def activate(point: Point, basis: Basis, edge: int, sign: float) -> None:
 def row_speeds(point: Point, basis: Basis, band: Band, i: int) -> None:
     """Set ``ratio`` to the speed of a row along each edge."""
     active, working = point.now.active, point.now.working
+    first, second = band.first[i], band.second[i]
     for e in range(working):
-        basis.ratio[e] = band.matrix[~basis.owner[e], i] if basis.owner[e] < 0 else 0.0
+        slot = ~basis.owner[e]
+        basis.ratio[e] = entry(band.matrix, slot, first, second) if slot >= 0 else 0.0
     for k in range(active):
-        basis.factor[k] = band.matrix[basis.order[k], i]
+        basis.factor[k] = entry(band.matrix, basis.order[k], first, second)
     combine(basis.ratio, basis.tableau, basis.order, basis.factor, active, working)
 
 
@@ -318,6 +349,7 @@ def descend(costs: Costs, point: Point, basis: Basis, band: Band) -> int:
             band.side[owner] = -way
             shift_dual(point, basis, band, owner, -way * charge)
         shift = advance(point, basis, band, moving, stop)
+        cross(point, basis, band, stop)
         label = point.label[stop]
         if label >= 0:
             row_speeds(point, basis, band, label)
@@ -328,7 +360,7 @@ def descend(costs: Costs, point: Point, basis: Basis, band: Band) -> int:
         update_edges(point, basis)
 
         now.pivots += 1
-        now.work += (moving + 10) * (now.band + 3 * now.working)
+        now.work += moving * (now.sites + 3 * now.working) + 20 * now.band
         if shift > now.width**2 or not (complete or now.width == np.inf) or now.work > 4e9:
             return RIM
     return TIRED

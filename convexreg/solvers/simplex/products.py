@@ -1,7 +1,7 @@
 """Products with the matrix of all rows, which is never built."""
 
 from convexreg.core.types import Array
-from convexreg.solvers.simplex.state import Nodes, Point, Rows, step
+from convexreg.solvers.simplex.state import Band, Nodes, Point, Rows, step
 from convexreg.solvers.simplex.vectors import combine, dot
 
 
@@ -51,35 +51,19 @@ def compute_gradient(nodes: Nodes, rows: Rows, point: Point) -> None:
 
 
 @step
-def gather(nodes: Nodes, rows: Rows, point: Point, j: int, chosen: Array, out: Array) -> None:
-    """Write column j at the band's rows. ``node_dual`` serves as scratch and must be zero."""
-    count, n, source = point.now.band, len(nodes.y), j - max(nodes.levels - 1, 0)
-    if len(nodes.dense) and not len(rows.first):
+def gather(nodes: Nodes, point: Point, band: Band, j: int, out: Array) -> None:
+    """Write how fast coefficient j lowers the node at each of the band's sites."""
+    real, source = point.now.sites - nodes.levels - 1, j - max(nodes.levels - 1, 0)
+    dense = len(nodes.dense) > 0 and j >= nodes.levels
+    for site in range(real if dense else 0, point.now.sites):
+        out[site] = 0.0
+    if dense:
         column = nodes.dense[source]
-        if count == n:
-            for i in range(n):
-                out[i] = column[i]
-        else:
-            for i in range(count):
-                out[i] = column[chosen[i]]
-        return
-    full = point.node_dual
-    if j < nodes.levels:
-        full[n + j] = -1.0
-    elif len(nodes.dense):
-        for i in range(n):
-            full[i] = nodes.dense[source, i]
+        for site in range(real):
+            out[site] = column[band.node[site]]
+    elif j < nodes.levels:
+        out[real + j] = -1.0
     else:
         for at in range(nodes.starts[source], nodes.starts[source + 1]):
-            full[nodes.indices[at]] = nodes.values[at]
-    for i in range(count):
-        row = chosen[i]
-        out[i] = full[rows.first[row]] - full[rows.second[row]] if len(rows.first) else full[row]
-    if j < nodes.levels:
-        full[n + j] = 0.0
-    elif len(nodes.dense):
-        for i in range(n):
-            full[i] = 0.0
-    else:
-        for at in range(nodes.starts[source], nodes.starts[source + 1]):
-            full[nodes.indices[at]] = 0.0
+            if point.site[nodes.indices[at]] >= 0:
+                out[point.site[nodes.indices[at]]] = nodes.values[at]

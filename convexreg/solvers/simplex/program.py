@@ -4,7 +4,6 @@ import numpy as np
 from scipy import sparse
 
 from convexreg.core.errors import SolveError
-from convexreg.core.subproblem import Solution
 from convexreg.core.types import Array, Matrix
 from convexreg.solvers.simplex import state
 from convexreg.solvers.simplex.rounds import run
@@ -31,6 +30,25 @@ def make_nodes(Z: Matrix, y: Array, spread: float, levels: int = 1) -> Nodes:
     return Nodes(frozen(y), *matrix, levels if levels > 1 else 0, float(spread))
 
 
+def make_rows(nodes: Nodes, tau: Array, first: Array, second: Array, extra: Array) -> Rows:
+    """The rows of a loss, then one on each of the last nodes, at the levels in ``extra``."""
+    foldable, end = len(tau), len(nodes.y)
+    if len(extra):
+        tau = np.concatenate([tau, extra])
+        if first is not NO_NODES:
+            first = np.concatenate([first, np.arange(end - len(extra), end)])
+            second = np.concatenate([second, np.full(len(extra), end + nodes.levels)])
+    return Rows(tau, np.asarray(first, np.uint32), np.asarray(second, np.uint32), foldable)
+
+
+def join(weight: Array, extra: Array) -> Array:
+    """The weights of a loss's rows and of the extra rows, for a batch."""
+    if not extra.size:
+        return weight
+    members = max(len(weight), len(extra))
+    return np.hstack([np.broadcast_to(w, (members, w.shape[1])) for w in (weight, extra)])
+
+
 class Program:
     """Minimises ``Σ weight·check(residual) + l1·|θ| + linear·θ`` in a box, from where it stood."""
 
@@ -40,14 +58,14 @@ class Program:
         self.point = state.new_point(size, len(nodes.y) + nodes.levels + 1, rows)
         slots = min(size, 2 * count + 32, 384 if count < 4096 else 64)
         self.basis = state.new_basis(slots)
-        self.band = state.new_band(slots, min(count, 4096))
+        self.band = state.new_band(slots, min(count, 4096), nodes, rows)
 
     def solve(
         self, weight: Array, l1: Array, linear: Array | None, start: Array | None, members: int
-    ) -> Solution:
-        """Solve a batch. The duals are those of the rows."""
+    ) -> tuple[Array, Array, Array]:
+        """Return each member's point, whether it is optimal, and its sum of check functions."""
         size, now = len(self.point.theta), self.point.now
-        answers = np.empty((members, size)), np.empty(members), np.empty(members, bool)
+        answers = np.empty((members, size)), np.empty(members, bool), np.empty(members)
         batch = Batch(
             frozen(weight),
             frozen(l1),
@@ -61,11 +79,28 @@ class Program:
             if status == state.CRAMPED:
                 self.enlarge()
             elif status != state.PAUSED:
-                now["working"] = 0
+                now["working"] = 0  # the kernel then forgets its basis
                 fault = "unbounded" if status == state.UNBOUNDED else "infeasible"
                 raise SolveError(f"The problem is {fault}.")
-        theta, loss, converged = answers
-        return Solution(theta, converged, loss, self.point.dual.copy())
+        return answers
+
+    def net_duals(self) -> Array:
+        """The dual on each node, where rows are differences of nodes."""
+        rows, dual, size = self.rows, self.point.dual, len(self.point.node)
+        return np.bincount(rows.first, dual, size) - np.bincount(rows.second, dual, size)
+
+    def vertex(self, node: Array) -> Array:
+        """The point at which the tight rows would be zero if the nodes now had other values."""
+        now, basis, theta = self.point.now, self.basis, self.point.theta.copy()
+        slots, edges = basis.order[: now["active"]], basis.owner[: now["working"]] >= 0
+        tight, node = basis.owner[: now["working"]][edges], np.append(node, 0.0)
+        residual = node[self.rows.first[tight]] - node[self.rows.second[tight]]
+        columns = basis.column[slots]
+        theta[columns] += basis.tableau[slots, : now["working"]][:, edges] @ residual
+        for kink in np.zeros_like(theta), *self.bounds:
+            reached = columns[np.abs(theta - kink)[columns] <= now["noise"]]
+            theta[reached] = kink[reached]
+        return theta.clip(*self.bounds)
 
     def enlarge(self) -> None:
         """Make room for the band or the working set that did not fit."""
@@ -76,4 +111,4 @@ class Program:
         if now["band"] > places:
             places = min(int(1.25 * now["band"]), len(self.rows.tau))
         del self.band
-        self.band = state.new_band(slots, places)
+        self.band = state.new_band(slots, places, self.nodes, self.rows)

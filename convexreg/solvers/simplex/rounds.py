@@ -35,6 +35,7 @@ from convexreg.solvers.simplex.state import (
 from convexreg.solvers.simplex.working import (
     choose_columns,
     choose_rows,
+    choose_sites,
     load_band,
     load_columns,
     load_edges,
@@ -94,7 +95,7 @@ def place_coefficients(nodes: Nodes, costs: Costs, point: Point, basis: Basis) -
     now, size, outside = point.now, 0.0, False
     for j in range(len(point.theta)):
         size += abs(point.theta[j])
-    now.noise = tolerance(point) * nodes.spread + 1e-15 * size
+    now.noise = tolerance(point) * (nodes.spread + size / 100)
     for k in range(now.active):
         j = basis.column[basis.order[k]]
         value = min(max(point.theta[j], costs.lower[j]), costs.upper[j])
@@ -242,7 +243,8 @@ def run(nodes: Nodes, rows: Rows, batch: Batch, point: Point, basis: Basis, band
             return CRAMPED
         gap = now.noise * max(100 / 4**now.stalls, 0.01)
         load_band(rows, costs, point, basis, band, gap)
-        load_columns(nodes, rows, costs, point, basis, band, gap)
+        choose_sites(nodes, rows, point, band)
+        load_columns(nodes, costs, point, basis, band, gap)
         load_edges(costs, point, basis, band)
         if crashing:
             crash(costs, point, basis, band)

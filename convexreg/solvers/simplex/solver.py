@@ -1,12 +1,22 @@
-"""Writing a subproblem as a sum of check functions."""
+"""The solver's face: what it takes, and which form each loss is given."""
 
 import numpy as np
 
-from convexreg.core.atoms import Check, Pairwise
+from convexreg.core.atoms import Abs, Check, Pairwise
 from convexreg.core.subproblem import Solution, Solver, Subproblem, Weights
 from convexreg.core.types import Array
-from convexreg.solvers.simplex.program import NO_NODES, Program, make_nodes
-from convexreg.solvers.simplex.state import Rows
+from convexreg.solvers.simplex.extras import Extras
+from convexreg.solvers.simplex.losses import AllPairs, Quantiles
+from convexreg.solvers.simplex.parametric import trace_path
+from convexreg.solvers.simplex.program import make_nodes
+from convexreg.solvers.simplex.rank import NearPairs
+
+#: Up to this many rows, or three times as many with many columns, listing all pairs is faster
+#: than sampling them.
+ALL_PAIRS = 300
+#: Each fused pair of slopes takes a place in a dense basis.
+MAX_EXTRA_ROWS = 2000
+NO_EXTRAS = np.empty((1, 0))
 
 
 class Simplex(Solver):
@@ -20,38 +30,47 @@ class Simplex(Solver):
             return "The simplex takes only absolute, quantile and rank losses."
         if weights.ridge.any():
             return "The simplex takes no ridge penalty."
-        if problem.blocks or not problem.region.is_box:
-            return "The simplex takes only L1 penalties and bounds."
+        if any(not isinstance(b.atom, Abs) or b.groups is not None for b in problem.blocks):
+            return "The simplex takes only penalties that are sums of absolute values."
+        if problem.region.functions:
+            return "The simplex takes only linear constraints."
+        if sum(block.matrix.shape[0] for block in problem.blocks) > MAX_EXTRA_ROWS:
+            return f"The simplex takes at most {MAX_EXTRA_ROWS} penalised combinations of slopes."
         return None
 
     def __init__(self, problem: Subproblem) -> None:
         super().__init__(problem)
-        design, region, n = problem.design, problem.region, len(problem.design.y)
-        first = second = NO_NODES
+        design, region = problem.design, problem.region
+        self.extras = Extras(problem) if problem.blocks or not region.is_box else None
+        Z, y = self.extras.stacked() if self.extras else (design.Z, design.y)
+        extra = self.extras.tau if self.extras else NO_EXTRAS[0]
+        nodes = make_nodes(Z, y, design.spread, design.levels)
+        self.loss: Quantiles | AllPairs | NearPairs
         if isinstance(problem.loss, Check):
-            tau = np.array(problem.loss.taus).repeat(n)
-            if design.levels > 1:
-                second, first = np.indices((design.levels, n), np.uint32).reshape(2, -1)
-                second += n
+            self.loss = Quantiles(nodes, region, extra, problem.loss.taus)
+        elif len(design.y) <= ALL_PAIRS * min(max(design.size / 50, 1), 3):
+            self.loss = AllPairs(nodes, region, extra)
         else:
-            first, second = np.array(np.triu_indices(n, 1), np.uint32)
-            tau = np.full(len(first), 0.5)
-        nodes = make_nodes(design.Z, design.y, design.spread, design.levels)
-        rows = Rows(tau, first, second, len(tau))
-        self.program = Program(nodes, rows, region.lower, region.upper)
+            self.loss = NearPairs(nodes, region, extra, Z)
 
     def solve(self, weights: Weights, start: Array | None = None, tol: float = 0.0) -> Solution:
-        weight, rows, levels = weights.rows, self.program.rows, self.problem.design.levels
-        n, paired = weight.shape[1], isinstance(self.problem.loss, Pairwise)
-        if paired:
-            weight = 4 * weight[:, rows.first] * weight[:, rows.second]
-        elif levels > 1:
-            weight = np.tile(weight, levels)
-        solution = self.program.solve(weight, weights.l1, weights.linear, start, weights.size)
-        if paired:
-            return solution._replace(duals=self.program.point.node_dual[:n].copy())
-        return (
-            solution._replace(duals=self.program.point.dual.reshape(levels, n).copy())
-            if levels > 1
-            else solution
-        )
+        if self.extras is None:
+            return self.loss.solve(weights, NO_EXTRAS, start)
+        return self.extras.solve(weights, lambda extra: self.loss.solve(weights, extra, start))
+
+    def breakpoints(self, weights: Weights, direction: Array) -> tuple[Array, Array]:
+        """The exact path of a batch of one under ``l1 + α·direction``, for all α ≥ 0.
+
+        Returns ``(alphas, thetas)``. The path is a step function: ``thetas[k]`` is optimal for
+        every α from ``alphas[k]`` down to ``alphas[k + 1]``, and the last one down to 0.
+        ``alphas[0]`` is infinite, and ``thetas[0]`` has every penalised coefficient at zero, or
+        as near to it as its bounds allow. So ``alphas[1]`` is the top breakpoint, the largest
+        strength at which the solution changes; a path that never changes has one entry.
+        """
+        if weights.size != 1:
+            raise ValueError(f"weights must be a batch of one, not of {weights.size}.")
+        if direction.shape != (self.problem.design.size,) or not (direction >= 0).all():
+            raise ValueError("direction must have a non-negative entry for each coefficient.")
+        if not self.problem.region.is_box:
+            raise ValueError("The exact path takes bounds, but no other constraints.")
+        return trace_path(self, weights, direction)

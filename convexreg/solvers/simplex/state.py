@@ -57,8 +57,8 @@ class Batch(NamedTuple):
     lower: Array
     upper: Array
     theta: Array
-    loss: Array
     converged: Array
+    loss: Array
 
 
 class Costs(NamedTuple):
@@ -82,6 +82,7 @@ PROGRESS = np.dtype(
         ("active", "i8"),
         ("working", "i8"),
         ("band", "i8"),
+        ("sites", "i8"),
         ("band_goal", "i8"),
         ("spare_goal", "i8"),  # how many resting coefficients to work on
         ("crossed", "i8"),  # rows that changed side during this member
@@ -114,6 +115,7 @@ class Point(NamedTuple):
     # For each node:
     node: Array
     node_dual: Array
+    site: Array  # its place in the band, or −1
     # For each row:
     residual: Array
     dual: Array
@@ -149,9 +151,15 @@ class Basis(NamedTuple):
 
 
 class Band(NamedTuple):
-    """The rows near the fit, on the working coefficients."""
+    """The rows near the fit, on the working coefficients. Each of their nodes has a site."""
 
-    matrix: Array  # [slot, place]
+    matrix: Array  # [slot, site]
+    # For each site:
+    flow: Array  # scratch for speeds and for changes of duals
+    node: Array
+    # For each row:
+    first: Array
+    second: Array
     origin: Array  # the true residual at the start of the round
     residual: Array  # perturbed
     side: Array
@@ -159,6 +167,7 @@ class Band(NamedTuple):
     speed: Array  # at which the residual falls along the chosen edge
     urgency: Array  # one over the step at which it reaches zero
     row: Array
+    paired: bool  # if not, row i has site i first and the zero node second
 
 
 def new_point(size: int, nodes: int, rows: Rows) -> Point:
@@ -171,7 +180,7 @@ def new_point(size: int, nodes: int, rows: Rows) -> Point:
     return Point(
         np.zeros(1, PROGRESS)[0],
         *(theta, gradient, score, sign, np.empty(size, np.int64)),
-        *(node, node_dual, residual, dual, np.zeros(count, np.int8)),
+        *(node, node_dual, np.empty(nodes, np.int32), residual, dual, np.zeros(count, np.int8)),
         *(np.empty(kinks), np.empty(kinks), np.empty(kinks, np.int64)),
     )
 
@@ -181,9 +190,14 @@ def new_basis(slots: int) -> Basis:
     return Basis(floats[11:], *floats[:11], *integers)
 
 
-def new_band(slots: int, places: int) -> Band:
-    floats = aligned(slots + 6, places)
-    return Band._make((floats[6:], *floats[:6], np.empty(places, np.int64)))
+def new_band(slots: int, places: int, nodes: Nodes, rows: Rows) -> Band:
+    paired = len(rows.first) > 0
+    sites = min((1 + paired) * places, len(nodes.y)) + nodes.levels + 1
+    by_site, by_row = aligned(slots + 1, sites), aligned(6, places)
+    indices = np.empty(sites, np.uint32), *np.empty((2, places), np.uint32)
+    return Band._make(
+        (by_site[1:], by_site[0], *indices, *by_row, np.empty(places, np.int64), paired)
+    )
 
 
 def aligned(rows: int, length: int) -> Array:

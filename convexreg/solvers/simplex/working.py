@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from convexreg.solvers.simplex.pivots import penalty_slopes, place_slot, update_edges
+from convexreg.solvers.simplex.pivots import entry, penalty_slopes, place_slot, update_edges
 from convexreg.solvers.simplex.products import gather
 from convexreg.solvers.simplex.state import Band, Basis, Costs, Nodes, Point, Rows, step
 from convexreg.solvers.simplex.vectors import dot, select
@@ -32,6 +32,28 @@ def choose_rows(rows: Rows, costs: Costs, point: Point, band: Band) -> bool:
     for i in range(count):
         band.row[i] = point.label[i]
     return True
+
+
+@step
+def choose_sites(nodes: Nodes, rows: Rows, point: Point, band: Band) -> None:
+    """Give a site to each node of the band's rows, then to the intercepts and the zero node."""
+    now, site, n = point.now, point.site, len(nodes.y)
+    for node in range(len(site)):
+        site[node] = -1 if node < n else 0
+    count = 0
+    for i in range(now.band):
+        row = band.row[i]
+        band.first[i] = rows.first[row] if band.paired else row
+        band.second[i] = rows.second[row] if band.paired else n
+        for node in band.first[i], band.second[i]:
+            if site[node] < 0:
+                site[node], band.node[count] = count, node
+                count += 1
+    for node in range(n, len(site)):
+        site[node] = count + node - n
+    for i in range(now.band):
+        band.first[i], band.second[i] = site[band.first[i]], site[band.second[i]]
+    now.sites = count + len(site) - n
 
 
 @step
@@ -102,16 +124,13 @@ def load_band(rows: Rows, costs: Costs, point: Point, basis: Basis, band: Band, 
 
 @step
 def load_columns(
-    nodes: Nodes, rows: Rows, costs: Costs, point: Point, basis: Basis, band: Band, gap: float
+    nodes: Nodes, costs: Costs, point: Point, basis: Basis, band: Band, gap: float
 ) -> None:
     """Copy the working coefficients, each active one pushed about ``gap`` off its kinks."""
-    if len(rows.first) or not len(nodes.dense):
-        for i in range(len(point.node_dual)):
-            point.node_dual[i] = 0.0
     for k in range(point.now.working):
         slot = basis.order[k]
         j = basis.column[slot]
-        gather(nodes, rows, point, j, band.row, band.matrix[slot])
+        gather(nodes, point, band, j, band.matrix[slot])
         value, sign = point.theta[j], point.sign[j]
         if sign != 0:
             basis.slope[slot] = sign * costs.l1[j]
@@ -132,7 +151,10 @@ def load_edges(costs: Costs, point: Point, basis: Basis, band: Band) -> None:
         basis.forward[edge], basis.backward[edge] = slopes
         if basis.norm[edge] == 0:
             for e in range(working):
-                basis.ratio[e] = band.matrix[slot, basis.owner[e]] if basis.owner[e] >= 0 else 0.0
+                i = basis.owner[e]
+                basis.ratio[e] = (
+                    entry(band.matrix, slot, band.first[i], band.second[i]) if i >= 0 else 0.0
+                )
             for k in range(active):
                 line = basis.tableau[basis.order[k]]
                 line[edge] = -dot(line, basis.ratio, working)
@@ -156,8 +178,9 @@ def unload(point: Point, basis: Basis, band: Band) -> None:
         move = basis.value[slot] - point.theta[basis.column[slot]]
         if move != 0:
             for e in range(now.working):
-                if basis.owner[e] >= 0:
-                    basis.ratio[e] -= move * band.matrix[slot, basis.owner[e]]
+                i = basis.owner[e]
+                if i >= 0:
+                    basis.ratio[e] -= move * entry(band.matrix, slot, band.first[i], band.second[i])
     for k in range(now.working):
         slot = order[k]
         correction = dot(basis.tableau[slot], basis.ratio, now.working) if k < now.active else 0.0
