@@ -13,7 +13,7 @@ correction to it.
 
 import numpy as np
 
-from convexreg.core.types import Array
+from convexreg.solvers.simplex.products import move_sites, read_row, sweep_duals
 from convexreg.solvers.simplex.state import (
     BLOCKED,
     LEAST,
@@ -22,6 +22,7 @@ from convexreg.solvers.simplex.state import (
     Band,
     Basis,
     Costs,
+    Nodes,
     Point,
     step,
 )
@@ -38,12 +39,6 @@ def penalty_slopes(costs: Costs, j: int, value: float) -> tuple[float, float]:
     forward = np.inf if value >= costs.upper[j] else l1 if value >= 0 else -l1
     backward = np.inf if value <= costs.lower[j] else l1 if value <= 0 else -l1
     return forward, backward
-
-
-@step
-def entry(matrix: Array, slot: int, first: int, second: int) -> float:
-    """How fast a coefficient lowers the residual of the row between two sites."""
-    return matrix[slot, first] - matrix[slot, second]
 
 
 @step
@@ -146,17 +141,22 @@ def list_kinks(
 
 
 @step
+def trace_rows(nodes: Nodes, point: Point, basis: Basis, band: Band, moving: int) -> None:
+    """Set the speed of the band's rows along the direction."""
+    now, flow = point.now, band.flow if band.paired else band.speed
+    move_sites(
+        nodes, basis, band, now.sites if band.paired else now.band, basis.order, moving, flow
+    )
+    for i in range(now.band if band.paired else 0):
+        band.speed[i] = flow[band.first[i]] - flow[band.second[i]]
+
+
+@step
 def line_search(
     costs: Costs, point: Point, basis: Basis, band: Band, moving: int, fall: float, length: float
 ) -> tuple[int, bool]:
     """The listed kink to stop at, or −1, and whether the objective stops falling there."""
     now, speed = point.now, band.speed
-    flow, sites = (band.flow, now.sites) if band.paired else (speed, now.band)
-    for site in range(sites):
-        flow[site] = 0.0
-    combine(flow, band.matrix, basis.order, basis.direction, moving, sites)
-    for i in range(now.band if band.paired else 0):
-        speed[i] = flow[band.first[i]] - flow[band.second[i]]
     for i in range(now.band):
         band.urgency[i] = band.side[i] * speed[i] / max(band.side[i] * band.residual[i], 1e-290)
     typical = np.sqrt(dot(speed, speed, now.band) / max(now.band, 1))
@@ -180,11 +180,11 @@ def line_search(
 
 
 @step
-def shift_dual(point: Point, basis: Basis, band: Band, i: int, change: float) -> None:
+def shift_dual(nodes: Nodes, point: Point, basis: Basis, band: Band, i: int, change: float) -> None:
     point.dual[band.row[i]] += change
+    read_row(nodes, basis, band, point.now.working, i)
     for k in range(point.now.working):
-        slot = basis.order[k]
-        basis.gradient[slot] -= change * entry(band.matrix, slot, band.first[i], band.second[i])
+        basis.gradient[basis.order[k]] -= change * basis.line[basis.order[k]]
 
 
 @step
@@ -200,11 +200,11 @@ def advance(point: Point, basis: Basis, band: Band, moving: int, stop: int) -> f
 
 
 @step
-def cross(point: Point, basis: Basis, band: Band, stop: int) -> None:
+def cross(nodes: Nodes, point: Point, basis: Basis, band: Band, stop: int) -> None:
     """Change the sides of the kinks that are listed before the stop."""
     now, flow = point.now, band.flow
     # Many changes of duals are cheaper in one sweep over the sites than one by one.
-    sweep = 16 * stop > now.sites
+    sweep = 16 * stop > (now.sites if len(nodes.dense) else 32)
     for site in range(now.sites if sweep else 0):
         flow[site] = 0.0
     for kink in range(stop):
@@ -221,13 +221,13 @@ def cross(point: Point, basis: Basis, band: Band, stop: int) -> None:
             flow[band.second[i]] -= change
             point.dual[band.row[i]] += change
         else:
-            shift_dual(point, basis, band, i, change)
-    for k in range(now.working if sweep else 0):
-        basis.gradient[basis.order[k]] -= dot(band.matrix[basis.order[k]], flow, now.sites)
+            shift_dual(nodes, point, basis, band, i, change)
+    if sweep:
+        sweep_duals(nodes, basis, band, now.working, now.sites)
 
 
 @step
-def aim_slope(costs: Costs, point: Point, basis: Basis, slot: int, way: float) -> float:
+def aim_slope(costs: Costs, basis: Basis, slot: int, way: float) -> float:
     """Give a resting coefficient the slope that it has once it moves, and return its sign."""
     value = basis.value[slot]
     sign = way if value == 0 else 1.0 if value > 0 else -1.0
@@ -248,15 +248,14 @@ def activate(point: Point, basis: Basis, edge: int, sign: float) -> None:
 
 
 @step
-def row_speeds(point: Point, basis: Basis, band: Band, i: int) -> None:
+def row_speeds(nodes: Nodes, point: Point, basis: Basis, band: Band, i: int) -> None:
     """Set ``ratio`` to the speed of a row along each edge."""
     active, working = point.now.active, point.now.working
-    first, second = band.first[i], band.second[i]
+    read_row(nodes, basis, band, working, i)
     for e in range(working):
-        slot = ~basis.owner[e]
-        basis.ratio[e] = entry(band.matrix, slot, first, second) if slot >= 0 else 0.0
+        basis.ratio[e] = basis.line[~basis.owner[e]] if basis.owner[e] < 0 else 0.0
     for k in range(active):
-        basis.factor[k] = entry(band.matrix, basis.order[k], first, second)
+        basis.factor[k] = basis.line[basis.order[k]]
     combine(basis.ratio, basis.tableau, basis.order, basis.factor, active, working)
 
 
@@ -297,7 +296,7 @@ def scale_ratios(point: Point, basis: Basis, edge: int, way: float) -> None:
 
 
 @step
-def crash(costs: Costs, point: Point, basis: Basis, band: Band) -> None:
+def crash(nodes: Nodes, costs: Costs, point: Point, basis: Basis, band: Band) -> None:
     """Rebuild the basis of a start: its zero residuals take the edges of its loose coefficients."""
     now = point.now
     attempts = 2 * now.working
@@ -305,7 +304,7 @@ def crash(costs: Costs, point: Point, basis: Basis, band: Band) -> None:
         if attempts == 0 or abs(band.origin[i]) > 100 * now.noise:
             continue
         attempts -= 1
-        row_speeds(point, basis, band, i)
+        row_speeds(nodes, point, basis, band, i)
         edge, best = -1, 1e-12
         for e in range(now.working):
             loose = basis.owner[e] < 0 and basis.forward[e] + basis.backward[e] == 0
@@ -313,17 +312,16 @@ def crash(costs: Costs, point: Point, basis: Basis, band: Band) -> None:
             if loose and basis.ratio[e] ** 2 > best * basis.norm[e]:
                 edge, best = e, basis.ratio[e] ** 2 / basis.norm[e]
         if edge >= 0:
-            way = 1.0
-            trace_edge(point, basis, edge, way)
-            activate(point, basis, edge, aim_slope(costs, point, basis, ~basis.owner[edge], way))
+            trace_edge(point, basis, edge, 1.0)
+            activate(point, basis, edge, aim_slope(costs, basis, ~basis.owner[edge], 1.0))
             tighten(basis, band, edge, i)
             band.residual[i] = 0.0
-            scale_ratios(point, basis, edge, way)
+            scale_ratios(point, basis, edge, 1.0)
             update_edges(point, basis)
 
 
 @step
-def descend(costs: Costs, point: Point, basis: Basis, band: Band) -> int:
+def descend(nodes: Nodes, costs: Costs, point: Point, basis: Basis, band: Band) -> int:
     """Pivot while the band can be trusted, and return how that ended."""
     now = point.now
     for pivots in range(100 + 50 * now.working):
@@ -335,7 +333,8 @@ def descend(costs: Costs, point: Point, basis: Basis, band: Band) -> int:
         charge = basis.forward[edge] if way > 0 else basis.backward[edge]
         fall = -way * price - charge
         moving = trace_edge(point, basis, edge, way)
-        sign = aim_slope(costs, point, basis, ~owner, way) if owner < 0 else 0.0
+        sign = aim_slope(costs, basis, ~owner, way) if owner < 0 else 0.0
+        trace_rows(nodes, point, basis, band, moving)
         stop, complete = line_search(costs, point, basis, band, moving, fall, length)
         if stop < 0:
             if fall > FLAT * now.mass * length:
@@ -347,12 +346,12 @@ def descend(costs: Costs, point: Point, basis: Basis, band: Band) -> int:
             activate(point, basis, edge, sign)
         else:
             band.side[owner] = -way
-            shift_dual(point, basis, band, owner, -way * charge)
+            shift_dual(nodes, point, basis, band, owner, -way * charge)
         shift = advance(point, basis, band, moving, stop)
-        cross(point, basis, band, stop)
+        cross(nodes, point, basis, band, stop)
         label = point.label[stop]
         if label >= 0:
-            row_speeds(point, basis, band, label)
+            row_speeds(nodes, point, basis, band, label)
             tighten(basis, band, edge, label)
         else:
             rest(costs, point, basis, edge, ~label, point.jump[stop] == np.inf)
@@ -360,7 +359,7 @@ def descend(costs: Costs, point: Point, basis: Basis, band: Band) -> int:
         update_edges(point, basis)
 
         now.pivots += 1
-        now.work += moving * (now.sites + 3 * now.working) + 20 * now.band
+        now.work += moving * (now.band + 3 * now.working) + 20 * (now.band + now.sites)
         if shift > now.width**2 or not (complete or now.width == np.inf) or now.work > 4e9:
             return RIM
     return TIRED

@@ -103,19 +103,18 @@ class NearPairs:
             inside = distance < 0.999 * radius
             if exact and inside:
                 vertex = program.vertex(nodes.y - self.Z @ there)
-                if self.rise(costs, nodes.y, duals, there, vertex) <= GAP * (
-                    nodes.spread + np.abs(vertex).sum() / 10
-                ):
+                accepted = GAP * (nodes.spread + np.abs(vertex).sum() / 10)
+                if self.rise(costs, nodes.y, duals, there, vertex) <= accepted:
                     self.theta = there
                     return vertex, True, duals
-                if self.rise(costs, y, duals, there, there) <= GAP * shaken.spread / 10:
-                    self.theta, shake = there, shake / 30
+                if self.rise(costs, y, duals, there, there) <= accepted:
+                    self.theta, shake = there, max(shake / 30, 1e-15)
                     continue
             if self.rise(costs, y, tangent, here, there) < 0:
                 self.theta, radius = there, max(radius, 4 * distance)
             else:
                 radius, depth = max(distance / 4, shake * nodes.spread), min(depth + 1, 32)
-            if radius > 1e30 * nodes.spread:
+            if radius > 1e12 * (nodes.spread + np.abs(y).max()):
                 raise SolveError("The problem is unbounded.")
         return self.theta, False, duals
 

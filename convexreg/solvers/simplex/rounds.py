@@ -5,7 +5,7 @@ other rows are folded into the gradient as if their signs were fixed. Then the r
 gradient of the whole problem are computed afresh, and the conditions of optimality are tested
 on them alone: neither the tableau nor the choice of the small problem is trusted.
 
-A round that does not lower the objective doubles the small problem, which ends with the whole.
+A round that does not lower the objective enlarges the small problem.
 """
 
 import numpy as np
@@ -112,7 +112,7 @@ def tolerance(point: Point) -> float:
 
 
 @step
-def assign_duals(nodes: Nodes, rows: Rows, costs: Costs, point: Point, basis: Basis) -> None:
+def assign_duals(rows: Rows, costs: Costs, point: Point, basis: Basis) -> None:
     """Give each row the dual of its residual's side, and each tight row a feasible one."""
     now, side, dual = point.now, point.side, point.dual
     now.misfit = 0.0
@@ -122,7 +122,7 @@ def assign_duals(nodes: Nodes, rows: Rows, costs: Costs, point: Point, basis: Ba
             top = costs.weight[i] * rows.tau[i]
             basis.ratio[e] = min(max(dual[i], top - costs.weight[i]), top)
             now.misfit = max(now.misfit, abs(point.residual[i]))
-    noise, far, loss, mass, missed = now.noise, 1e-9 * nodes.spread, 0.0, 0.0, 0
+    noise, far, loss, mass, missed = now.noise, 1000 * now.noise, 0.0, 0.0, 0
     for i in range(len(side)):
         residual, weight, tau = point.residual[i], costs.weight[i], rows.tau[i]
         missed += (side[i] * residual < -far) & (weight > 0)
@@ -170,7 +170,7 @@ def adapt_goals(point: Point, objective: float, columns_missed: bool) -> None:
         now.stalls += 1
     if objective >= now.best or now.outcome == BLOCKED:
         now.band_goal = min(2 * now.band_goal, len(point.side))
-        now.spare_goal = min(now.spare_goal * (2 if columns_missed else 1), len(point.theta))
+        now.spare_goal = min(now.spare_goal * (1 + columns_missed), 64 + 2 * now.active)
     elif now.outcome == RIM:
         now.band_goal = max(now.band_goal, min(2 * now.band_goal, len(point.side) // 8 + 1000))
     now.spare_goal = max(now.spare_goal, 16 + now.active // 2)
@@ -221,7 +221,7 @@ def run(nodes: Nodes, rows: Rows, batch: Batch, point: Point, basis: Basis, band
         fresh = not now.evaluated
         if fresh:
             compute_residuals(nodes, rows, point)
-            assign_duals(nodes, rows, costs, point, basis)
+            assign_duals(rows, costs, point, basis)
             compute_gradient(nodes, rows, point)
             now.evaluated = 1
         inside, outside, objective = score_columns(costs, point)
@@ -245,11 +245,11 @@ def run(nodes: Nodes, rows: Rows, batch: Batch, point: Point, basis: Basis, band
         load_band(rows, costs, point, basis, band, gap)
         choose_sites(nodes, rows, point, band)
         load_columns(nodes, costs, point, basis, band, gap)
-        load_edges(costs, point, basis, band)
+        load_edges(nodes, costs, point, basis, band)
         if crashing:
-            crash(costs, point, basis, band)
-        now.outcome = descend(costs, point, basis, band)
-        unload(point, basis, band)
+            crash(nodes, costs, point, basis, band)
+        now.outcome = descend(nodes, costs, point, basis, band)
+        unload(nodes, point, basis, band)
         now.evaluated = 0
         now.rounds += 1
         now.total_rounds += 1

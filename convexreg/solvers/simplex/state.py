@@ -12,8 +12,8 @@ from convexreg.core.types import Array
 OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}, "_nrt": False}
 #: A kernel that Python calls.
 kernel = njit(cache=True, nogil=True, no_cfunc_wrapper=True, **OPTIONS)
-#: A part of a kernel. It is cached with its caller.
-step = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
+#: A part of a kernel, cached with it. It is inlined, because a call would copy the tuples.
+step = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
 
 #: How a descent ends: at the least point of its band, at the rim of the band, without a kink to
 #: move to, or out of pivots.
@@ -134,6 +134,7 @@ class Basis(NamedTuple):
     value: Array
     gradient: Array  # of the loss and the linear term
     slope: Array  # of the penalty, for an active coefficient
+    line: Array  # one row of the band
     # For each place in `order`:
     direction: Array
     factor: Array
@@ -153,7 +154,7 @@ class Basis(NamedTuple):
 class Band(NamedTuple):
     """The rows near the fit, on the working coefficients. Each of their nodes has a site."""
 
-    matrix: Array  # [slot, site]
+    matrix: Array  # [slot, site]; empty for a compressed Z
     # For each site:
     flow: Array  # scratch for speeds and for changes of duals
     node: Array
@@ -186,14 +187,15 @@ def new_point(size: int, nodes: int, rows: Rows) -> Point:
 
 
 def new_basis(slots: int) -> Basis:
-    floats, integers = aligned(slots + 11, slots), np.empty((3, slots), np.int64)
-    return Basis(floats[11:], *floats[:11], *integers)
+    floats, integers = aligned(slots + 12, slots), np.empty((3, slots), np.int64)
+    return Basis(floats[12:], *floats[:12], *integers)
 
 
 def new_band(slots: int, places: int, nodes: Nodes, rows: Rows) -> Band:
-    paired = len(rows.first) > 0
-    sites = min((1 + paired) * places, len(nodes.y)) + nodes.levels + 1
-    by_site, by_row = aligned(slots + 1, sites), aligned(6, places)
+    dense = len(nodes.dense) > 0
+    paired = len(rows.first) > 0 or not dense
+    sites = min((1 + paired) * places if dense else len(nodes.y), len(nodes.y)) + nodes.levels + 1
+    by_site, by_row = aligned(slots * dense + 1, sites), aligned(6, places)
     indices = np.empty(sites, np.uint32), *np.empty((2, places), np.uint32)
     return Band._make(
         (by_site[1:], by_site[0], *indices, *by_row, np.empty(places, np.int64), paired)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from convexreg.solvers.simplex.pivots import entry, penalty_slopes, place_slot, update_edges
-from convexreg.solvers.simplex.products import gather
+from convexreg.core.types import Array
+from convexreg.solvers.simplex.pivots import penalty_slopes, place_slot, update_edges
+from convexreg.solvers.simplex.products import gather, move_sites
 from convexreg.solvers.simplex.state import Band, Basis, Costs, Nodes, Point, Rows, step
 from convexreg.solvers.simplex.vectors import dot, select
 
@@ -38,13 +39,16 @@ def choose_rows(rows: Rows, costs: Costs, point: Point, band: Band) -> bool:
 def choose_sites(nodes: Nodes, rows: Rows, point: Point, band: Band) -> None:
     """Give a site to each node of the band's rows, then to the intercepts and the zero node."""
     now, site, n = point.now, point.site, len(nodes.y)
+    for i in range(now.band):
+        band.first[i] = rows.first[band.row[i]] if len(rows.first) else band.row[i]
+        band.second[i] = rows.second[band.row[i]] if len(rows.first) else n
+    if not len(nodes.dense):
+        now.sites = len(site)
+        return
     for node in range(len(site)):
         site[node] = -1 if node < n else 0
     count = 0
     for i in range(now.band):
-        row = band.row[i]
-        band.first[i] = rows.first[row] if band.paired else row
-        band.second[i] = rows.second[row] if band.paired else n
         for node in band.first[i], band.second[i]:
             if site[node] < 0:
                 site[node], band.node[count] = count, node
@@ -130,7 +134,8 @@ def load_columns(
     for k in range(point.now.working):
         slot = basis.order[k]
         j = basis.column[slot]
-        gather(nodes, point, band, j, band.matrix[slot])
+        if len(nodes.dense):
+            gather(nodes, band, point.now.sites, j, slot)
         value, sign = point.theta[j], point.sign[j]
         if sign != 0:
             basis.slope[slot] = sign * costs.l1[j]
@@ -140,7 +145,18 @@ def load_columns(
 
 
 @step
-def load_edges(costs: Costs, point: Point, basis: Basis, band: Band) -> None:
+def move_tight_rows(
+    nodes: Nodes, point: Point, basis: Basis, band: Band, slots: Array, count: int
+) -> None:
+    """Set ``ratio`` to how fast each edge's tight row falls when slots move by ``direction``."""
+    move_sites(nodes, basis, band, point.now.sites, slots, count, band.flow)
+    for e in range(point.now.working):
+        i = basis.owner[e]
+        basis.ratio[e] = band.flow[band.first[i]] - band.flow[band.second[i]] if i >= 0 else 0.0
+
+
+@step
+def load_edges(nodes: Nodes, costs: Costs, point: Point, basis: Basis, band: Band) -> None:
     """Work out the edges of the new coefficients, whose norm is still zero, and price all."""
     active, working = point.now.active, point.now.working
     for edge in range(working):
@@ -149,12 +165,9 @@ def load_edges(costs: Costs, point: Point, basis: Basis, band: Band) -> None:
             continue
         slopes = penalty_slopes(costs, basis.column[slot], basis.value[slot])
         basis.forward[edge], basis.backward[edge] = slopes
-        if basis.norm[edge] == 0:
-            for e in range(working):
-                i = basis.owner[e]
-                basis.ratio[e] = (
-                    entry(band.matrix, slot, band.first[i], band.second[i]) if i >= 0 else 0.0
-                )
+        if basis.norm[edge] == 0 and active:
+            point.label[0], basis.direction[0] = slot, 1.0
+            move_tight_rows(nodes, point, basis, band, point.label, 1)
             for k in range(active):
                 line = basis.tableau[basis.order[k]]
                 line[edge] = -dot(line, basis.ratio, working)
@@ -164,23 +177,17 @@ def load_edges(costs: Costs, point: Point, basis: Basis, band: Band) -> None:
 
 
 @step
-def unload(point: Point, basis: Basis, band: Band) -> None:
+def unload(nodes: Nodes, point: Point, basis: Basis, band: Band) -> None:
     """Carry back the sides, the duals, and the vertex that the tight rows have unperturbed."""
     now, order = point.now, basis.order
     for i in range(now.band):
         now.crossed += point.side[band.row[i]] * band.side[i] < 0
         point.side[band.row[i]] = band.side[i]
-    for e in range(now.working):
-        i = basis.owner[e]
-        basis.ratio[e] = band.origin[i] if i >= 0 else 0.0
     for k in range(now.working):
-        slot = order[k]
-        move = basis.value[slot] - point.theta[basis.column[slot]]
-        if move != 0:
-            for e in range(now.working):
-                i = basis.owner[e]
-                if i >= 0:
-                    basis.ratio[e] -= move * entry(band.matrix, slot, band.first[i], band.second[i])
+        basis.direction[k] = point.theta[basis.column[order[k]]] - basis.value[order[k]]
+    move_tight_rows(nodes, point, basis, band, order, now.working)
+    for e in range(now.working):
+        basis.ratio[e] += band.origin[basis.owner[e]] if basis.owner[e] >= 0 else 0.0
     for k in range(now.working):
         slot = order[k]
         correction = dot(basis.tableau[slot], basis.ratio, now.working) if k < now.active else 0.0
