@@ -115,6 +115,7 @@ class NearPairs:
             else:
                 radius, depth = max(distance / 4, shake * nodes.spread), min(depth + 1, 32)
             if radius > 1e12 * (nodes.spread + np.abs(y).max()):
+                self.theta = np.zeros_like(here)  # no later member should start out there
                 raise SolveError("The problem is unbounded.")
         return self.theta, False, duals
 
