@@ -10,6 +10,7 @@ import pandas as pd
 from convexreg.core.data import Names, check_design
 from convexreg.core.types import Array
 from convexreg.model import Model
+from convexreg.outliers import CUTOFF, final_weights, standardized_residuals
 
 
 def column_labels(names: Names, p: int) -> list[Any]:
@@ -40,6 +41,40 @@ class Fit:
     #: Sample weights times the model's row weights, with sum 1.
     weights: Array
     feature_names: Names
+    #: The sample weights alone, with sum 1.
+    sample_weight: Array
+    #: A positive, robust size of y, by which a residual counts as zero.
+    spread: float
+
+    @cached_property
+    def row_weights(self) -> Array:
+        """The weight that each training row has in the end, from 0 to 1 for full weight.
+
+        It is ψ(r)/r, the row's weight in the equivalent least squares fit, times the model's own
+        row weights over their largest. A loss with a kink gives full weight to the residuals within
+        one robust scale of the median. Sample weights do not enter, except that zero gives zero.
+        """
+        return final_weights(self)
+
+    @cached_property
+    def standardized_residuals(self) -> Array:
+        """The residuals less their median, over their MAD scaled to a standard deviation."""
+        return standardized_residuals(self)
+
+    @cached_property
+    def outliers(self) -> Array:
+        """The positions of the training rows whose standardized residual exceeds 2.5 in size.
+
+        Where most rows lie exactly on the fit, these are all the others. A row of zero sample
+        weight is never among them.
+
+        >>> import convexreg as cr
+        >>> fit = cr.fit(cr.Model(cr.Absolute()), [[0], [1], [2], [3], [4]], [1, 3, 50, 7, 9])
+        >>> fit.outliers.tolist(), fit.row_weights.round(3).tolist()
+        ([2], [1.0, 1.0, 0.0, 1.0, 1.0])
+        """
+        far = np.abs(self.standardized_residuals) > CUTOFF
+        return np.flatnonzero(far & (self.sample_weight > 0))
 
     def predict(self, X: Any) -> Array:
         """The fitted values for new rows."""

@@ -130,6 +130,8 @@ class Task:
             residuals=data.y - data.X @ coefs[0] - intercepts[0, model.loss.central_level],
             weights=model.weigh(data).weights,
             feature_names=data.names,
+            sample_weight=data.weights,
+            spread=self.objective.raw.spread,
         )
 
     def _warn(self, subject: str) -> None:

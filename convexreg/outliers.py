@@ -1,0 +1,122 @@
+"""What a fit made of each of its rows: how much weight it gave it, and whether it lies far out."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from convexreg.core import atoms
+from convexreg.core.data import Data, as_floats, dense
+from convexreg.core.location import MAD_FACTOR, weighted_median
+from convexreg.core.types import Array
+from convexreg.terms.base import ConcaveLoss, ConcaveVectorLoss, Loss
+from convexreg.terms.errors_in_variables import ErrorsInVariables
+from convexreg.terms.losses import Squared
+
+#: A residual this many scales from the median is an outlier, as 1.2% of normal errors are.
+CUTOFF = 2.5
+
+
+class Bulk(NamedTuple):
+    """Where most residuals lie."""
+
+    center: float
+    scale: float
+
+    def distances(self, residuals: Array) -> Array:
+        return np.abs(residuals - self.center) / self.scale
+
+
+def standardized_residuals(fit: Any) -> Array:
+    """Each residual's signed distance from the bulk, in robust scales."""
+    residuals = fit.residuals / _relative_deviations(fit)
+    bulk = _bulk(fit, residuals)
+    return (residuals - bulk.center) / bulk.scale
+
+
+def final_weights(fit: Any) -> Array:
+    """The loss's weights ψ(r)/r times the model's own, with 1 for full weight."""
+    n, rows = len(fit.weights), np.flatnonzero(fit.weights)
+    loss, residuals = fit.model.loss.take(rows, n), fit.residuals[rows]
+    weights = np.zeros(n)
+    if isinstance(loss, ConcaveVectorLoss):
+        weights[rows] = _tangent_weights(loss, residuals, fit.weights[rows])
+    else:
+        weights[rows] = _convex_weights(loss, residuals, _bulk(fit, fit.residuals))
+    if fit.model.row_weights is not None:
+        own = fit.weights[rows] / fit.sample_weight[rows]
+        weights[rows] *= own / own.max()
+    return weights
+
+
+def _tangent_weights(loss: ConcaveVectorLoss, residuals: Array, weights: Array) -> Array:
+    slopes = np.broadcast_to(loss.gradient(residuals[None] ** 2, weights), (1, len(weights)))
+    slopes = slopes[0] / weights
+    full = slopes.max()
+    if isinstance(loss, ConcaveLoss):
+        with np.errstate(divide="ignore"):
+            at_zero = np.max(loss.slope(np.zeros((1, len(weights)))))
+        full = at_zero if np.isfinite(at_zero) else full
+    # Rounding in the division must not keep a full weight from being exactly 1.
+    return (slopes / full).round(14) if full > 0 else slopes
+
+
+def _convex_weights(loss: Loss, residuals: Array, bulk: Bulk) -> Array:
+    atom = loss.atom()
+    if isinstance(atom, atoms.Square):
+        return np.ones(len(residuals))
+    if isinstance(atom, atoms.Huber):
+        return atom.delta / np.maximum(np.abs(residuals), atom.delta)
+    # At a kink ψ(r)/r has no limit, so full weight is that of a residual of one scale.
+    distances = np.maximum(bulk.distances(residuals), 1.0)
+    if isinstance(atom, atoms.Check | atoms.Pairwise):
+        return 1 / distances
+    near = np.copysign(bulk.scale, residuals - bulk.center)
+    far, full = (atom.value(1.0001 * r) - atom.value(0.9999 * r) for r in (near * distances, near))
+    ratio = np.divide(far, full * distances**2, out=np.ones(len(near)), where=full > 0)
+    return ratio.clip(0, 1).round(9)
+
+
+def _bulk(fit: Any, residuals: Array) -> Bulk:
+    """The median and the MAD, taken again without the rows that they show to be far out."""
+    floor = 1e-7 * fit.spread + 1e-14 * np.abs(fit.intercept).max()
+    counted = fit.sample_weight > 0
+    residuals, weights = residuals[counted], fit.sample_weight[counted]
+    # The rows that a fit merely interpolates say nothing of the noise. A majority on a plane does.
+    exact = np.abs(residuals) <= floor
+    few = exact.sum() <= np.count_nonzero(fit.coef) + 1 or weights[exact].sum() < 0.5
+    if few and not exact.all():
+        residuals, weights = residuals[~exact], weights[~exact]
+    for _ in range(2):
+        center = weighted_median(residuals, weights)
+        mad = weighted_median(np.abs(residuals - center), weights)
+        bulk = Bulk(center, max(MAD_FACTOR * mad, floor))
+        # A wider cut than CUTOFF, so that normal errors lose no rows and need no correction.
+        near = bulk.distances(residuals) <= 3.5
+        residuals, weights = residuals[near], weights[near]
+    return bulk
+
+
+def _relative_deviations(fit: Any) -> Array | float:
+    """The residuals' standard deviations over their median, where the loss states them."""
+    loss, coef = fit.model.loss, fit.coef
+    if isinstance(loss, Squared) and loss.cov is not None:
+        variances = _diagonal(loss.cov)
+    elif isinstance(loss, ErrorsInVariables):
+        columns = Data(np.empty((0, len(coef))), np.empty(0), np.empty(0), fit.feature_names)
+        if loss.column_cov is not None:
+            cov = as_floats(loss.column_cov, "column_cov")
+            load = loss.x_var * (coef @ cov @ coef if cov.ndim == 2 else np.sum(cov * coef**2))
+        elif np.ndim(loss.x_var) == 2:
+            load = dense(columns.matrix(loss.x_var, "x_var")) @ coef**2
+        else:
+            load = columns.per_column(loss.x_var, "x_var", 0.0) @ coef**2
+        rows = 1.0 if loss.row_cov is None else _diagonal(loss.row_cov)
+        variances = _diagonal(loss.y_var) + load * rows
+    else:
+        return 1.0
+    return np.sqrt(variances / np.median(variances))
+
+
+def _diagonal(cov: Any) -> Array:
+    cov = as_floats(cov, "cov")
+    return np.diagonal(cov) if cov.ndim == 2 else cov
