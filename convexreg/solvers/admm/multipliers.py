@@ -62,7 +62,6 @@ class Multipliers:
         self.state = Lagrangian(splitting)
         self.subgradient = splitting.new_response()
         self.is_warm = False
-        self.steps = self.rounds = 0
 
     def solve(self, start: Array | None, tol: float) -> bool:
         """Move the state to the loaded member's minimum, and say whether that is certified.
@@ -76,7 +75,7 @@ class Multipliers:
             state.theta[:], state.u[:], state.sigma = 0, 0, 1.0
         for point in state.theta if start is None else start, np.zeros(len(state.theta)):
             state.theta = np.clip(point, splitting.lower, splitting.upper)
-            state.set_awake(~self.snap(0.0))
+            state.set_awake(~self.snap(state.theta))
             if len(state.awake) <= MAX_AWAKE:
                 break
         else:
@@ -85,26 +84,35 @@ class Multipliers:
             self.warm_up()
         state.sigma = FIRST_STIFFNESS * self.scales().curvature
         self.is_warm = self.iterate(tol)
-        if self.is_warm:
-            # Where a kink's multiplier is at the end of its range, Newton's method only nears it.
-            solved, state.theta = state.theta, state.theta.copy()
-            pinned = self.snap(
-                1e-8 * np.abs(solved[splitting.problem.design.levels :]).max(initial=1)
-            )
-            if not np.array_equal(solved, state.theta):
-                state.set_awake(~pinned)
-                if not self.iterate(tol):
-                    state.theta, self.is_warm = solved, False
-                    return True
-        return self.is_warm
+        if not self.is_warm:
+            return False
+        self.remove_dust(tol)
+        return True
 
-    def snap(self, dust: float) -> Array:
-        """Move the coordinates within ``dust`` of a kink into it, and return their mask."""
+    def remove_dust(self, tol: float) -> None:
+        """Solve again with the coordinates that are almost in a kink asleep in it.
+
+        Where a kink's multiplier is at the end of its range, Newton's method only comes near.
+        """
+        state = self.state
+        solved, theta = state.theta, state.theta.copy()
+        pinned = self.snap(theta, 1e-8 * max(np.abs(theta).max(), 1.0))
+        if np.array_equal(solved, theta):
+            return
+        multipliers, state.theta = state.u.copy(), theta
+        state.set_awake(~pinned)
+        if not self.iterate(tol):
+            state.theta, state.u = solved, multipliers
+
+    def snap(self, theta: Array, dust: float = 0.0, responding: bool = False) -> Array:
+        """Move the coordinates within ``dust`` of a kink into it, and return their mask.
+
+        With ``responding``, also those whose response says that they rest there.
+        """
         state, splitting = self.state, self.splitting
-        pinned, z = np.zeros(len(state.theta), bool), state.rows_at(state.theta)
-        penalty_rows.snap(
-            splitting.rows, splitting.terms, z, np.zeros(len(z)), dust, state.theta, pinned
-        )
+        z = state.z if responding else state.rows_at(theta)
+        gain, pinned = state.response.gain * responding, np.zeros(len(theta), bool)
+        penalty_rows.snap(splitting.rows, splitting.terms, z, gain, dust, theta, pinned)
         return pinned
 
     def warm_up(self) -> None:
@@ -133,7 +141,6 @@ class Multipliers:
         self.wake(self.full_gradient(), 1e-6 * self.scales().objective)
         ceiling, stalls = 1e18 * state.sigma, 0
         for _ in range(MAX_ROUNDS):
-            self.rounds += 1
             state.refresh()
             steps = self.minimise(tol)
             scales = self.scales()
@@ -143,6 +150,9 @@ class Multipliers:
             if sqrt(gradient @ gradient) <= allowed and self.certify(residual, scales, tol):
                 return True
             self.check_feasible(scales)
+            if len(state.awake) == MAX_AWAKE:
+                state.set_awake(~self.snap(state.theta, responding=True))
+                state.refresh()
             woken = self.wake(gradient, allowed / sqrt(4 * len(gradient)))
             if steps is None:
                 # The kinks are too sharp for the distance that is left.
@@ -169,7 +179,6 @@ class Multipliers:
             enough = share * sqrt((mass * move) @ move) if step else 0.0
             if sqrt(gradient @ gradient) <= max(scales.gradient(tol) / 2, enough):
                 return step
-            self.steps += 1
             state.newton_step(gradient, scales.point)
         return None
 
@@ -200,15 +209,21 @@ class Multipliers:
         """Whether the gap is small once resting coordinates are pinned; if so, move there."""
         state, splitting = self.state, self.splitting
         terms, base = splitting.terms, splitting.base
-        theta, pinned = state.theta.copy(), np.zeros(len(state.theta), bool)
-        penalty_rows.snap(splitting.rows, terms, state.z, state.response.gain, 0.0, theta, pinned)
+        theta = state.theta.copy()
+        self.snap(theta, responding=True)
         np.clip(theta, splitting.lower, splitting.upper, out=theta)
         z = state.rows_at(theta)
         respond(terms, z, state.u, RIGID, self.subgradient)
         slopes = theta[splitting.problem.design.levels :]
         distance = np.abs(z - state.z + residual)
         distance[:base] -= ROUNDING * scales.point / 10
-        distance[base:] -= ROUNDING * max(sqrt(slopes @ slopes), 1e-6)
+        # A row of one coordinate is computed without cancellation.
+        sizes = np.where(
+            np.diff(splitting.rows.indptr) > 1,
+            sqrt(slopes @ slopes),
+            abs(z[base:]) + abs(splitting.rows.offset),
+        )
+        distance[base:] -= ROUNDING * np.maximum(sizes, 1e-6)
         gap = (terms.mass * np.abs(self.subgradient.dual - state.u)) @ np.maximum(distance, 0)
         gap += splitting.ridge @ (theta - state.theta) ** 2
         if not gap <= tol * scales.objective:

@@ -4,7 +4,7 @@ It minimises ``x'Gx/2 − target·x + Σ_g weight_g ‖x_g‖ + ridge_g ‖x_g�
 of G is diagonal, so a sweep minimises exactly over one group after another; sweeps alone decide
 which groups are zero. Between them comes a step along the Newton direction of the non-zero groups.
 Its Cholesky factor may be from an earlier point or member: the direction still descends, and the
-factor is renewed once slow progress has cost as much as a new one.
+factor is renewed once slow progress has cost a share of a new one.
 
 Invariant: ``pull = target − Gx``. A sweep that moves nothing is the optimality condition.
 """
@@ -21,6 +21,8 @@ from convexreg.core.types import Array
 kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 
 MAX_SWEEPS = 5000
+#: Curvature that outweighs rounding in G, so that Newton steps stay finite where the loss is flat.
+DAMPING = 1e-13
 #: Multiplications after which the kernel returns, so that Python can be interrupted.
 BUDGET = 4e9
 #: The entries of ``State.counts``.
@@ -30,6 +32,8 @@ FACTORED, SWEEPS, WASTE = range(3)
 class State(NamedTuple):
     gram: Array
     diagonal: Array
+    #: The size of the terms that were summed into the diagonal, to which its rounding is relative.
+    magnitude: Array
     target: Array
     #: Twice the loss at zero.
     total: float
@@ -51,13 +55,13 @@ class State(NamedTuple):
     products: Array
 
 
-def new_state(gram: Array, target: Array, total: float, ends: Array) -> State:
+def new_state(gram: Array, magnitude: Array, target: Array, total: float, ends: Array) -> State:
     size = len(target)
     x, pull, direction, image, packed = np.zeros((5, size))
     coordinates, owners = np.zeros((2, size), np.intp)
     factor, counts = np.empty(size * (size + 1) // 2), np.zeros(3, np.intp)
     scratch = direction, image, packed, np.zeros((len(ends) - 1, 3))
-    problem = gram, gram.diagonal().copy(), target, total, ends
+    problem = gram, gram.diagonal().copy(), magnitude, target, total, ends
     return State(*problem, x, pull, factor, coordinates, owners, counts, *scratch)
 
 
@@ -85,8 +89,11 @@ def subtract_rows(gram: Array, first: int, last: int, amounts: Array, out: Array
 
 
 @kernel
-def sweep(state: State, weight: Array, ridge: Array) -> float:
-    """Minimise over each group in turn. Returns the sum of the squared moves of the fit."""
+def sweep(state: State, weight: Array, ridge: Array, bulk: float) -> float:
+    """Minimise over each group in turn, and return the sum of the squared moves of the fit.
+
+    A move does not count if rounding in a pull, whose terms have this ``bulk``, explains it.
+    """
     x, pull, diagonal, ends, move = state.x, state.pull, state.diagonal, state.ends, state.direction
     change = 0.0
     for g in range(len(weight)):
@@ -116,7 +123,8 @@ def sweep(state: State, weight: Array, ridge: Array) -> float:
             rests = is_zero or diagonal[j] == 0
             new = 0.0 if rests else move[j] * norm / ((diagonal[j] + ridge[g]) * norm + w)
             move[j], x[j] = new - x[j], new
-            change += diagonal[j] * move[j] * move[j]
+            if (diagonal[j] * move[j]) ** 2 / bulk > 1e-30 * state.magnitude[j]:
+                change += diagonal[j] * move[j] * move[j]
         subtract_rows(state.gram, first, last, move, pull)
     return change
 
@@ -134,21 +142,20 @@ def measure_groups(state: State) -> None:
 
 
 @kernel
-def refactor(state: State, weight: Array, ridge: Array) -> None:
-    """Factor the Hessian of the non-zero groups. A dependent coordinate is left out."""
+def refactor(state: State, weight: Array, ridge: Array, frozen: Array) -> None:
+    """Factor the Hessian of the groups that are neither zero nor frozen."""
     x, factor, coordinates, owners = state.x, state.factor, state.coordinates, state.owners
     size = 0
     for g in range(len(weight)):
         squares = state.products[g, 0]
-        for j in range(state.ends[g], state.ends[g + 1] if squares > 0 else 0):
+        for j in range(state.ends[g], state.ends[g + 1] if squares > 0 and not frozen[g] else 0):
             coordinates[size], owners[size] = j, g
             row, bending = factor[size * (size + 1) // 2 :], weight[g] / sqrt(squares)
             for k in range(size + 1):
                 row[k] = state.gram[j, coordinates[k]]
                 if owners[k] == g:
                     row[k] -= bending * x[j] * x[coordinates[k]] / squares
-            # The damping gives a direction in which the loss is flat a long, finite step.
-            entry = row[size] + bending + ridge[g] + 1e-13 * (state.diagonal[j] + bending)
+            entry = row[size] + bending + ridge[g] + DAMPING * (state.magnitude[j] + bending)
             forward(factor, row, size)
             pivot = entry - dot(row, row, size)
             if pivot > 1e-14 * entry and state.diagonal[j] > 0:
@@ -229,13 +236,15 @@ def line_search(products: Array, weight: Array, descent: float, curvature: float
 
 
 @kernel
-def newton_step(state: State, weight: Array, ridge: Array) -> None:
+def newton_step(state: State, weight: Array, ridge: Array) -> float:
+    """Step along the direction of the present factor, and return about twice the gain."""
     x, direction, image, ends = state.x, state.direction, state.image, state.ends
     descent = newton_direction(state, weight, ridge)
     measure_groups(state)
     curvature = 0.0
     for j in range(len(x)):
         image[j] = 0.0
+        curvature += DAMPING * state.magnitude[j] * direction[j] ** 2
     for g in range(len(weight)):
         if state.products[g, 2] > 0:
             subtract_rows(state.gram, ends[g], ends[g + 1], direction, image)
@@ -245,6 +254,29 @@ def newton_step(state: State, weight: Array, ridge: Array) -> None:
     for j in range(len(x)):
         x[j] += step * direction[j]
         state.pull[j] += step * image[j]
+    return step * descent
+
+
+@kernel
+def renew(state: State, weight: Array, ridge: Array, attempts: int) -> float:
+    """Take Newton steps with new factors, and return about twice their gain.
+
+    A small group that the direction takes through zero cuts the step short, and the next sweep
+    may revive it only to do so again. It is frozen, so that the others can take a whole step.
+    """
+    frozen, products, gain = np.zeros(len(weight), np.bool_), state.products, 0.0
+    for _ in range(attempts):
+        measure_groups(state)
+        refactor(state, weight, ridge, frozen)
+        gain += newton_step(state, weight, ridge)
+        blocker, soonest = -1, 1.0
+        for g in range(len(weight)):
+            if weight[g] > 0 and products[g, 0] < -soonest * products[g, 1]:
+                blocker, soonest = g, -products[g, 0] / products[g, 1]
+        if blocker < 0:
+            break
+        frozen[blocker] = True
+    return gain
 
 
 @kernel
@@ -269,7 +301,7 @@ def assess(state: State, weight: Array, ridge: Array) -> tuple[float, float, flo
     x, loss, bulk, penalty, width = state.x, state.total, state.total, 0.0, 0
     for j in range(len(x)):
         loss -= x[j] * (state.target[j] + state.pull[j])
-        bulk += state.diagonal[j] * x[j] * x[j]
+        bulk += state.magnitude[j] * x[j] * x[j]
     for g in range(len(weight)):
         squares = state.products[g, 0]
         if squares > 0:
@@ -295,29 +327,44 @@ def descend(
     The first ``started`` begin at their row of ``points``, the others at their predecessor's
     solution. A loss that cancellation would spoil is reported as −1.
     """
-    counts, work = state.counts, 0.0
+    counts, work, bulk = state.counts, 0.0, state.total
     while member < len(points) and work < BUDGET:
         weight, ridge = weights[member], ridges[member]
         if counts[SWEEPS] % 64 == 0:
             fresh = counts[SWEEPS] == 0 and member < started
             begin(state, points[member] if fresh else state.x, weight)
-        change = sweep(state, weight, ridge)
+            if fresh and not assess(state, weight, ridge)[1] <= state.total:
+                # Zero is the better start.
+                begin(state, np.zeros(len(state.x)), weight)
+            bulk = state.total
+        change = sweep(state, weight, ridge, bulk)
         loss, objective, bulk, width = assess(state, weight, ridge)
         counts[SWEEPS] += 1
-        converged[member] = change <= tol * tol * objective + 1e-29 * bulk
-        # The constants stand for the scalar work on each coordinate.
-        cost = (width + 1) * (3 * len(state.x) + 300)
+        # Multiplications in a round and in a factor. The constants stand for the scalar work.
+        cost, price = (width + 1) * (3 * len(state.x) + 300), width * width * (width + 150) // 6
+        attempts = 1 + min(counts[SWEEPS] // 8, 30)
         work += cost
-        if converged[member] or counts[SWEEPS] == MAX_SWEEPS:
+        is_lost = not bulk <= 1e16 * state.total
+        is_still = change <= tol * tol * objective + 1e-28 * bulk
+        if is_still and bulk > 1e4 * state.total:
+            # Large coefficients cancel, so there are flat valleys, in which sweeps barely move.
+            gain = renew(state, weight, ridge, attempts)
+            is_still = gain <= 1e-3 * tol * objective + 1e-16 * bulk
+            work += price * attempts
+            measure_groups(state)
+        if is_still or is_lost or counts[SWEEPS] == MAX_SWEEPS:
+            # Beyond this much cancellation, a Gram matrix has too few digits for the tolerance.
+            converged[member] = is_still and not is_lost and bulk <= 1e17 * tol * state.total
             for j in range(len(state.x)):
-                points[member, j] = state.x[j]
-            losses[member] = loss if loss > 1e-4 * bulk else -1.0
+                points[member, j] = state.x[j] = 0.0 if is_lost else state.x[j]
+            losses[member] = loss if loss > 1e-4 * bulk and not is_lost else -1.0
             member, counts[SWEEPS] = member + 1, 0
             continue
         counts[WASTE] += cost if counts[SWEEPS] > 3 else 0
-        if counts[WASTE] > width * width * (width + 150) // 6:
-            work += counts[WASTE]
-            refactor(state, weight, ridge)
-        if counts[FACTORED] > 0:
+        # A factor serves later members too, so it is bought at a third of its price.
+        if 3 * counts[WASTE] > price:
+            renew(state, weight, ridge, attempts)
+            work += price * attempts
+        elif counts[FACTORED] > 0:
             newton_step(state, weight, ridge)
     return member

@@ -42,8 +42,11 @@ def diagonalise(block: Array, basis: Array) -> None:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def find_bases(gram: Array, ends: Array, bases: Array) -> None:
-    """Write each group's eigenvectors. One whose eigenvalue is only rounding is written as zero."""
+def find_bases(gram: Array, ends: Array, bases: Array, magnitude: Array) -> None:
+    """Write each group's eigenvectors, and the size of the terms of each eigenvalue.
+
+    An eigenvector whose eigenvalue is only their rounding is written as zero.
+    """
     at = 0
     for g in range(len(ends) - 1):
         first, size = ends[g], ends[g + 1] - ends[g]
@@ -56,6 +59,7 @@ def find_bases(gram: Array, ends: Array, bases: Array) -> None:
             bulk = 0.0
             for q in range(size):
                 bulk += basis[p, q] ** 2 * gram[first + q, first + q]
+            magnitude[first + p] = bulk
             for q in range(size):
                 bases[at] = basis[p, q] if block[p, p] > 1e-14 * bulk else 0.0
                 at += 1

@@ -18,9 +18,9 @@ from convexreg.solvers.groups.working_set import Frame, Partition, WorkingSet
 #: The most columns in a working set: its Gram matrix and factor then take 770 MB.
 MAX_COLUMNS = 8000
 #: The members that are checked together.
-STRIDE = 16
+STRIDE = 12
 #: A sweep's move, relative to the root of the objective, that counts as none at full accuracy.
-FULL_ACCURACY = 1e-10
+FULL_ACCURACY = 1e-9
 
 
 class BlockDescent(Solver):
@@ -129,7 +129,7 @@ class BlockDescent(Solver):
             fails = pulls > strengths[run] * (1 + 1e-12)
             if fails.any():
                 # Later members were fitted without these groups, so their pulls mean little.
-                culprit = fails.any(axis=1).argmax()
+                culprit = int(fails.any(axis=1).argmax())
                 first += culprit
                 hints = out.theta[first : run.stop if len(starts) > 1 else first + 1]
                 out.converged[first:] = False
@@ -137,7 +137,9 @@ class BlockDescent(Solver):
             else:
                 first += len(points)
                 hints = starts[first:] if len(starts) > first else out.theta[first - 1 : first]
-                pull, needed = pulls[-1], strengths[first : first + STRIDE].min(0, initial=np.inf)
+                # Along a path, the pulls go on changing much as they did.
+                pull = np.maximum(2 * pulls[-1] - pulls[0], pulls[-1] / 2) * 1.03
+                needed = strengths[first : first + STRIDE].min(axis=0, initial=np.inf)
             if not self.admit(working, self.likeliest(working, pull, needed)):
                 return
 
@@ -146,19 +148,19 @@ class BlockDescent(Solver):
         if not working.outside.any():
             return working.groups[:0]
         n, size = self.problem.design.Z.shape
-        if size <= max(64, min(n, 16 * len(strengths), 600)):
+        if size <= max(64, min(n, 16 * len(strengths), 1500)):
             return working.outside.nonzero()[0]
-        used = starts.any(axis=0)[self.partition.columns]
+        used = starts[:, self.partition.columns].any(axis=0)
         wanted = np.logical_or.reduceat(used & (used.sum() <= 4 * n), self.partition.ends[:-1])
         wanted |= ~strengths.all(axis=0)
         wanted[0] = True
         return (wanted & working.outside).nonzero()[0]
 
     def likeliest(self, working: WorkingSet, pull: Array, strength: Array) -> Array:
-        """None if no pull exceeds its weight; else the strongest, to grow the set by a share."""
+        """No group if no pull exceeds its weight; else those that do, and a few runners-up."""
         ratio = np.divide(pull, strength, out=np.zeros(len(pull)), where=strength > 0)
         failing, size = np.count_nonzero(ratio > 1), len(working.groups)
-        count = min(failing + 4 + size // 4, 16 + size, np.count_nonzero(ratio)) if failing else 0
+        count = min(failing + 4 + size // 32, 16 + size, np.count_nonzero(ratio)) if failing else 0
         return np.argsort(-ratio)[:count]
 
     def admit(self, working: WorkingSet, groups: Array) -> bool:

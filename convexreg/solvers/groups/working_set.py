@@ -1,5 +1,6 @@
 """The groups that descent works on, and their Gram matrix in rotated coordinates."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -49,7 +50,12 @@ class WorkingSet:
         self.bases = np.zeros(0)
         self.weighted_y = frame.rows * design.y
         total = float(self.weighted_y @ design.y)
-        self.state = new_state(np.zeros((0, 0)), np.zeros(0), total, np.zeros(1, np.intp))
+        self.state = new_state(np.zeros((0, 0)), np.zeros(0), np.zeros(0), total, np.zeros(1, int))
+
+    @cached_property
+    def sums(self) -> Matrix:
+        """From the squared derivatives in θ to each group's squared dual norm."""
+        return sparse.csr_array((self.reciprocal**2, self.partition.columns, self.partition.ends))
 
     def admit(self, groups: Array) -> None:
         old, before = self.state, len(self.places)
@@ -62,8 +68,8 @@ class WorkingSet:
         border, target = self.products(before)
         border *= reciprocal[before:, None] * reciprocal
         corner = border[:, before:] + np.diag(self.frame.uneven[places])
-        bases = np.empty(np.sum(np.diff(ends) ** 2))
-        find_bases(corner, ends, bases)
+        bases, magnitude = np.empty(np.sum(np.diff(ends) ** 2)), np.empty(len(places))
+        find_bases(corner, ends, bases, magnitude)
         gram = np.empty((len(self.places),) * 2)
         gram[:before, :before] = old.gram
         gram[before:, before:] = rotated(rotated(corner, ends, bases).T, ends, bases)
@@ -74,7 +80,8 @@ class WorkingSet:
         target = rotated((target * reciprocal[before:])[:, None], ends, bases)[:, 0]
         self.bases = np.concatenate([self.bases, bases])
         ends = np.concatenate([old.ends, before + ends[1:]])
-        self.state = new_state(gram, np.concatenate([old.target, target]), old.total, ends)
+        magnitude, target = np.append(old.magnitude, magnitude), np.append(old.target, target)
+        self.state = new_state(gram, magnitude, target, old.total, ends)
 
     def products(self, first: int) -> tuple[Array, Array]:
         """The weighted products of the columns from ``first`` on with all columns, and with y."""
@@ -101,7 +108,7 @@ class WorkingSet:
     ) -> tuple[Array, Array, Array]:
         """Each member's point in ``columns``, convergence and loss, with the other groups at zero.
 
-        The members beyond the starts follow one another.
+        The members beyond the starts follow one another. A loss that is not known is −1.
         """
         state, size = self.state, len(weights)
         scaled = starts[:, self.columns] * self.partition.factor[self.places]
@@ -114,15 +121,15 @@ class WorkingSet:
                 state, weights, ridges, points, len(starts), member, tol, converged, losses
             )
         scaled = rotated(points.T, state.ends, self.bases, back=True).T
-        losses -= scaled**2 @ self.frame.uneven[self.places] / 2
+        if self.frame.uneven.any():
+            losses[:] = -1
         return scaled * self.reciprocal[self.places] + 0.0, converged, losses
 
     def pulls(self, points: Array) -> Array:
         """At points in ``columns``, the least weight that holds each group outside at zero."""
         Z: Matrix = self.design.Z
-        live = points.any(axis=0).nonzero()[0]
+        live = np.flatnonzero(points.any(axis=0))
         residuals = (self.design.y - points[:, live] @ Z[:, self.columns[live]].T) * self.frame.rows
-        slopes = (Z.T @ residuals.T)[self.partition.columns]
-        slopes *= self.reciprocal[:, None]
+        slopes = Z.T @ residuals.T
         slopes *= slopes
-        return np.sqrt(np.add.reduceat(slopes, self.partition.ends[:-1]).T) * self.outside
+        return np.sqrt((self.sums @ slopes).T) * self.outside
