@@ -8,6 +8,7 @@ from convexreg.comparison import Crosscheck, crosscheck
 from convexreg.core.declaration import Rule
 from convexreg.core.errors import SolveError
 from convexreg.estimators.regressor import Regressor
+from convexreg.estimators.varying import VaryingCoefficient
 from convexreg.fitting.binding import Context
 from convexreg.model import Model
 from convexreg.results import Fit, Path, Tuning

@@ -14,7 +14,6 @@ from convexreg.solvers.groups import BlockDescent, descent, solver
 from tests.general import differences, grouped
 from tests.subproblems import assert_solves, draw
 
-
 # Clarabel's own doubts about its eleventh digit.
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 
