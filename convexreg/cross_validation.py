@@ -54,12 +54,8 @@ class CrossValidation(Scorer):
         folds = [fold for fold in self.folds if all(weights[rows].any() for rows in fold)]
         if not folds:
             raise ValueError("cv has no fold with rows of positive weight on both sides.")
-        jobs = (
-            delayed(_score_fold)(
-                task.declared, judge, task.data, fold, alphas, settings, self.scoring, self.start
-            )
-            for fold in folds
-        )
+        shared = task.declared, judge, task.data, task.objective.raw.spread, alphas, settings
+        jobs = (delayed(_score_fold)(fold, *shared, self.scoring, self.start) for fold in folds)
         done = Parallel(self.n_jobs, return_as="generator")(jobs)
         scores = np.array(list(progress(done, "Folds", len(folds))))
         return np.column_stack([scores.mean(axis=0), scores.T])
@@ -80,10 +76,11 @@ class CrossValidation(Scorer):
 
 
 def _score_fold(
+    fold: tuple[Array, Array],
     model: Model,
     judge: Model,
     data: Data,
-    fold: tuple[Array, Array],
+    spread: float,
     alphas: Array,
     settings: Settings,
     scoring: Any,
@@ -98,7 +95,7 @@ def _score_fold(
         objective = objective_of(judge.unchecked(fit_intercept=True), held_out)
         levels = intercepts if scoring is None else central
         points = map(objective.to_theta, path.coefs, levels)
-        return np.concatenate([objective.loss(theta) for theta in points])
+        return np.concatenate([objective.score(theta, spread) for theta in points])
     scorer = check_scoring(_Predictions(), scoring)
     uneven = {"sample_weight": held_out.weights} if np.ptp(held_out.weights) else {}
     fitted = (_Predictions(coef, b0) for coef, b0 in zip(path.coefs, central, strict=True))

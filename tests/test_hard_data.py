@@ -143,7 +143,9 @@ def test_degenerate_data_gives_a_minimum(model, kind):
     X, y, weights = hard(kind)
     fit = cr.fit(model, X, y, sample_weight=weights)
     step = cr.fit(fit.model, X, y, sample_weight=weights, solver="cvxpy", start=fit, tol=1e-6)
-    assert fit.objective <= step.objective + 1e-7 * abs(step.objective) + 1e-10
+    # Huge coefficients that cancel leave this much rounding in any residual.
+    rounding = np.finfo(float).eps * (np.abs(X) @ np.abs(fit.coef)).max()
+    assert fit.objective <= step.objective + 1e-7 * abs(step.objective) + 1e-10 + rounding
     tuning = cr.tune(model, X, y, sample_weight=weights, n_alphas=5)
     assert np.isfinite(tuning.path.coefs).all()
     assert np.isfinite(tuning.best.objective)
@@ -166,6 +168,23 @@ def test_a_response_outlier_counts_only_by_its_sign(loss, penalty, solver):
         fits.append(cr.fit(cr.Model(loss, penalty), X, y, solver=solver))
     y[5] = 1e3
     same(cr.objective(fits[0].model, X, y, fits[1].coef), fits[0].objective, 1e-8)
+
+
+@pytest.mark.parametrize("cv", [None, 5])
+@pytest.mark.parametrize("penalty", [cr.L1(), cr.SCAD(scale="auto")], ids=repr)
+@pytest.mark.parametrize(
+    "loss", [cr.Absolute(), cr.CompositeQuantile(3), cr.Huber(), cr.Rank()], ids=repr
+)
+def test_a_response_outlier_does_not_change_the_choice_of_strength(loss, penalty, cv):
+    X, y, _ = base(21, n=80)
+    tunings = []
+    for outlier in 1e3, 1e12:
+        y[5] = outlier
+        tunings.append(cr.tune(cr.Model(loss, penalty), X, y, cv=cv, n_alphas=12, eps=0.01))
+    same(tunings[1].path.alphas[0], tunings[0].path.alphas[0])
+    if penalty.convex:
+        same(tunings[1].best.coef, tunings[0].best.coef)
+    np.testing.assert_allclose(tunings[1].best.coef, [2, -1, 0, 0], atol=0.5)
 
 
 def test_threads_agree_with_serial_fits():

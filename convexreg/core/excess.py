@@ -17,12 +17,14 @@ from convexreg.core.types import Array
 FAR = 30.0
 #: At a perfect fit, the scale is the objective of residuals of this many spreads.
 FLOOR = 1e-3
+#: The losses that grow linearly.
+LINEAR = Check | Huber | Pairwise
 
 
 def pulled_in(problem: Subproblem, theta: Array) -> Subproblem:
     """The problem with the rows pulled in that lie far on one side of all these points."""
     design, loss = problem.design, problem.loss
-    if not isinstance(loss, Check | Huber | Pairwise):
+    if not isinstance(loss, LINEAR):
         return problem
     residuals = design.residuals(theta).reshape(-1, len(design.y))
     far = FAR * design.spread + (loss.delta if isinstance(loss, Huber) else 0.0)

@@ -6,6 +6,7 @@ from scipy.special import gammaln
 
 from convexreg.core.atoms import Abs, Square
 from convexreg.core.data import dense
+from convexreg.core.excess import FAR
 from convexreg.core.types import Array
 from convexreg.fitting.loop import Run
 from convexreg.fitting.objective import Objective
@@ -82,7 +83,10 @@ def information(objective: Objective, run: Run, df: Array, criterion: str) -> Ar
     """The criterion of each member. Priors count as rows."""
     n, p = objective.data.X.shape
     total = n + sum(weights.size for _, weights in objective.priors)
-    loss = (run.loss + objective.prior(run.theta)) * (n / total)
+    loss, spread = run.loss, objective.raw.spread
+    if objective.is_linear and np.abs(objective.raw.y).max() > FAR * spread:
+        loss = np.concatenate([objective.score(theta[None], spread) for theta in run.theta])
+    loss = (loss + objective.prior(run.theta)) * (n / total)
     misfit = objective.model.loss.misfit(loss, objective.spread)
     scores = misfit + df * (2 if criterion == "aic" else np.log(total)) / total
     if criterion == "ebic" and p * p > total:

@@ -44,7 +44,7 @@ class Run:
     def best(self) -> "Run":
         """The lowest member; among equals, the first."""
         least = self.value.min()
-        return self.take([int(np.argmax(self.value <= least + 1e-12 * abs(least)))])
+        return self.take([int(np.argmax(self.value <= least + NOISE * abs(least)))])
 
     def put(self, members: Array, other: "Run") -> None:
         self.theta[members], self.value[members] = other.theta, other.value

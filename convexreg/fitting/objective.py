@@ -11,6 +11,7 @@ import numpy as np
 
 from convexreg.core.atoms import Check, Pairwise, Square
 from convexreg.core.data import Data
+from convexreg.core.excess import FAR, LINEAR
 from convexreg.core.location import weighted_median
 from convexreg.core.scaling import column_spreads, scaled_design
 from convexreg.core.subproblem import Block, Design, Subproblem, Weights
@@ -110,6 +111,24 @@ class Objective:
         if isinstance(loss, ConcaveVectorLoss):
             return loss.total(np.square(residuals, out=residuals), self.rows[0])
         return self.problem.loss.total(residuals, self.rows)
+
+    def score(self, theta: Array, spread: float) -> Array:
+        """The loss as criteria count it. One that grows linearly stops at `FAR` spreads of y.
+
+        Such a fit ignores how far an outlier lies, and so must the choice between fits.
+        """
+        if not self.is_linear:
+            return self.loss(theta)
+        far = FAR * spread + getattr(self.problem.loss, "delta", 0.0)
+        residuals = self.design.residuals(theta)
+        if self.model.loss.ignores_shift:
+            residuals -= np.median(residuals, axis=1, keepdims=True)
+        return self.problem.loss.total(residuals.clip(-far, far, out=residuals), self.rows)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the loss grows linearly with a far residual."""
+        return isinstance(self.problem.loss, LINEAR)
 
     def prior(self, theta: Array) -> Array | float:
         slopes = theta[:, self.levels :]
