@@ -114,7 +114,7 @@ def tune(
     if criterion != "cv" and (scoring is not None or rule != "min"):
         raise ValueError(f'scoring and rule need criterion="cv", not {criterion!r}.')
     data = check_data(X, y, sample_weight)
-    scorer: Scorer = Information(criterion)
+    scorer: Scorer = Information(criterion, tol or 0.0)
     if criterion == "cv":
         scorer = CrossValidation(data, cv, groups, scoring, rule, n_jobs, start)
     task = Task(model, data, Settings(solver, algorithm, tol, max_iter, random_state), start)

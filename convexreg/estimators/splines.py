@@ -48,7 +48,7 @@ class Splines:
             )
         raw = self._raw(u)
         self.mean = weights @ raw
-        triangle = np.linalg.qr((raw - self.mean) * np.sqrt(weights)[:, None], mode="r")
+        triangle = np.linalg.qr((raw - self.mean) * np.sqrt(weights)[:, None]).R
         lengths = np.linalg.norm(triangle, axis=0)
         if not lengths.all() or np.linalg.cond(triangle / lengths) > 1e10:
             raise ValueError(

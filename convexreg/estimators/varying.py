@@ -124,7 +124,7 @@ class VaryingCoefficient(Estimator):
             sample_weight=data.weights,
             criterion=self.criterion or ("cv" if by_folds else "bic"),
             groups=groups,
-            alphas=self._grid(np.count_nonzero(data.weights)),
+            alphas=self._grid(int(np.count_nonzero(data.weights))),
             **{name: getattr(self, name) for name in shared},
         )
         validate_data(self, X, skip_check_array=True)

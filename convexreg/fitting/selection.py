@@ -49,6 +49,8 @@ class Scorer:
 @dataclass
 class Information(Scorer):
     name: str
+    #: The relative error of the losses, if the search is loose.
+    tol: float = 0.0
 
     def table(self, task: Any, alphas: Array, run: Run) -> Array:
         objective = task.objective
@@ -58,7 +60,7 @@ class Information(Scorer):
         return np.column_stack([scores, df])
 
     def resolution(self, scores: Array) -> float:
-        return 1e-7
+        return max(1e-7, 2 * min(self.tol, 1e-3))
 
     def describe(self, tuning: Tuning, table: Array, chosen: int) -> None:
         scores, df = table.T
