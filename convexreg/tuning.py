@@ -34,10 +34,18 @@ def path(
     alphas
         The strengths, in any order, with a column each if two are unset. By default they fall
         geometrically from the least one that zeroes every penalised coefficient.
+
+        ``"breakpoints"`` gives the exact path of a `Quantile`, `Absolute`, `CompositeQuantile` or
+        `Rank` loss with an `L1` penalty: every strength at which the solution changes, then 0.
+        The coefficients are a step function, so two solutions tie at a breakpoint. Row k is the
+        one that holds *above* it: it is optimal from ``alphas[k]`` up to ``alphas[k - 1]``, and
+        row 0 for all larger strengths. The objective is linear between breakpoints. The limit is
+        50,000 rows, times the levels of a composite loss; for `Rank`, 316 rows.
     n_alphas
         The length of that grid: by default 100, or 10 for each of two strengths.
     eps
-        Its last strength over its first: by default 1e-4, or 1e-2 when p ≥ n.
+        Its last strength over its first: by default 1e-4, or 1e-2 when p ≥ n. A path of
+        breakpoints ends there too if ``eps`` is given.
 
     The other arguments are those of `fit`.
 
@@ -49,6 +57,10 @@ def path(
     >>> path = cr.path(cr.Model(cr.Squared(), cr.L1()), X, y, n_alphas=5)
     >>> (path.coefs != 0).sum(axis=1).tolist()
     [0, 5, 8, 10, 10]
+    >>> median = cr.Model(cr.Absolute(), cr.L1(), fit_intercept=False)
+    >>> exact = cr.path(median, [[1], [1], [1], [1]], [1, 2, 3, 4], alphas="breakpoints")
+    >>> exact.alphas.round(9).tolist(), exact.coefs[:, 0].tolist()
+    ([1.0, 0.5, 0.0], [0.0, 1.0, 2.0])
     """
     settings = Settings(solver, algorithm, tol, max_iter, random_state)
     task = Task(model, check_data(X, y, sample_weight), settings, start)

@@ -12,7 +12,7 @@ from convexreg.core.atoms import Abs, Check, Pairwise, Square
 from convexreg.core.errors import SolveError
 from convexreg.core.subproblem import Block, Design, Linear, Region, Subproblem, Weights
 from convexreg.solvers.simplex import Simplex
-from tests.subproblems import assert_solves, draw, minimum
+from tests.subproblems import assert_solves, draw
 
 MEDIAN, COMPOSITE, RANK = Check((0.5,)), Check((0.2, 0.5, 0.9)), Pairwise()
 LOSSES = [Check((0.3,)), COMPOSITE, RANK]
@@ -216,46 +216,3 @@ def test_declines_what_is_no_linear_program():
     assert "losses" in Simplex.declines(replace(problem, loss=Square()), weights)
     assert "absolute values" in Simplex.declines(replace(problem, blocks=(groups,)), weights)
     assert "linear constraints" in Simplex.declines(replace(problem, region=custom), weights)
-
-
-@pytest.mark.parametrize("hard", [False, True])
-def test_breakpoints_trace_the_exact_path(loss, hard):
-    problem, weights = drawn(3, loss, 16, members=1, ties=hard, bounds=hard)
-    direction, weights = weights.l1[0], weights._replace(l1=np.zeros_like(weights.l1))
-    if hard:
-        problem, weights = fused(problem, weights)
-        weights.blocks[0][0, 0] = 0.05
-    alphas, thetas = Simplex(problem).breakpoints(weights, direction)
-    assert alphas[0] == np.inf and len(alphas) > 2 and (np.diff(alphas) < 0).all()
-    assert hard or not thetas[0, direction > 0].any()
-
-    def at(alpha):
-        return weights._replace(l1=np.where(np.isinf(direction), np.inf, alpha)[None] * direction)
-
-    # A point that is optimal at both ends of its interval is optimal between them.
-    ends = [2 * alphas[1], *alphas[1:], 0.0]
-    for k, alpha in enumerate(ends):
-        found = problem.objective(thetas[max(k - 1, 0) : k + 1], at(alpha))
-        np.testing.assert_allclose(found, minimum(problem, at(alpha)), rtol=1e-8)
-        np.testing.assert_allclose(found, found[0], rtol=1e-12)
-
-
-def test_breakpoints_ignore_the_size_of_an_outlier(loss):
-    X, y = sample(21, 3)
-    paths = []
-    for outlier in 1e3, 1e12:
-        problem, weights = plain(X, np.append(y[:-1], outlier), loss)
-        direction = 1.0 * (np.arange(problem.design.size) >= problem.design.levels)
-        paths.append(Simplex(problem).breakpoints(weights, direction)[0])
-    np.testing.assert_allclose(*paths, rtol=1e-8)
-
-
-def test_breakpoints_refuse_bad_arguments():
-    problem, weights = plain(*sample(20, 3), alphas=[0.1, 0.0])
-    with pytest.raises(ValueError, match="weights"):
-        Simplex(problem).breakpoints(weights, np.ones(4))
-    with pytest.raises(ValueError, match="direction"):
-        Simplex(problem).breakpoints(weights.take([0]), -np.ones(4))
-    problem.region.inequality = Linear(np.eye(3), np.ones(3))
-    with pytest.raises(ValueError, match="constraints"):
-        Simplex(problem).breakpoints(weights.take([0]), np.ones(4))

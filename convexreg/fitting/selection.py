@@ -23,6 +23,8 @@ class Grid:
     axes: list[Array] | None = None
     #: The solution at the first point, where it is known.
     null: Array | None = None
+    #: All the fits, if finding the strengths gave them.
+    run: Run | None = None
 
 
 class Scorer:

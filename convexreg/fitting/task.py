@@ -13,6 +13,7 @@ from convexreg.core.data import Data, as_floats, as_vector
 from convexreg.core.types import Array
 from convexreg.fitting.algorithms import ALGORITHMS
 from convexreg.fitting.binding import Binding, Context
+from convexreg.fitting.breakpoints import check_applies, exact_path
 from convexreg.fitting.dispatch import objective_of
 from convexreg.fitting.grid import crossed, falling, top_strength
 from convexreg.fitting.loop import Loop, Run
@@ -162,6 +163,8 @@ class Task:
         self, alphas: Any = None, n_alphas: int | None = None, eps: float | None = None
     ) -> Grid:
         varied = self.varied
+        if isinstance(alphas, str):
+            return self._breakpoints(alphas, n_alphas, eps)
         if alphas is not None:
             return Grid(_checked(alphas, len(varied)))
         if n_alphas is None:
@@ -179,8 +182,22 @@ class Task:
         axes = [falling(top, eps, n_alphas) for top, _ in tops]
         return Grid(crossed(axes), axes, tops[0][1] if len(tops) == 1 else None)
 
+    def _breakpoints(self, alphas: str, n_alphas: int | None, eps: float | None) -> Grid:
+        if alphas != "breakpoints":
+            raise ValueError(f'alphas must be numbers or "breakpoints", not {alphas!r}.')
+        if n_alphas is not None:
+            raise ValueError('alphas="breakpoints" finds its own strengths: leave n_alphas out.')
+        varied = self.varied
+        check_applies(self.loop, self.strengths_at(np.ones((1, len(varied)))), len(varied))
+        least = np.zeros((1, 1)) if eps is None else self.grid(None, 2, eps).alphas[1:]
+        column = self.objective.places.index(varied[0])
+        strengths, run = exact_path(self.loop, self.strengths_at(least), column)
+        return Grid(strengths, run=run)
+
     def follow(self, grid: Grid) -> Run:
         """The fits on a grid."""
+        if grid.run is not None:
+            return grid.run
         strengths = self.strengths_at(grid.alphas)
         starts = self.starts if self.started or not self.model.loss.convex else None
         run = follow(self.loop, strengths, starts, self.settings.random_state)

@@ -7,7 +7,6 @@ from convexreg.core.subproblem import Solution, Solver, Subproblem, Weights
 from convexreg.core.types import Array
 from convexreg.solvers.simplex.extras import Extras
 from convexreg.solvers.simplex.losses import AllPairs, Quantiles
-from convexreg.solvers.simplex.parametric import trace_path
 from convexreg.solvers.simplex.program import make_nodes
 from convexreg.solvers.simplex.rank import NearPairs
 
@@ -57,20 +56,3 @@ class Simplex(Solver):
         if self.extras is None:
             return self.loss.solve(weights, NO_EXTRAS, start)
         return self.extras.solve(weights, lambda extra: self.loss.solve(weights, extra, start))
-
-    def breakpoints(self, weights: Weights, direction: Array) -> tuple[Array, Array]:
-        """The exact path of a batch of one under ``l1 + α·direction``, for all α ≥ 0.
-
-        Returns ``(alphas, thetas)``. The path is a step function: ``thetas[k]`` is optimal for
-        every α from ``alphas[k]`` down to ``alphas[k + 1]``, and the last one down to 0.
-        ``alphas[0]`` is infinite, and ``thetas[0]`` has every penalised coefficient at zero, or
-        as near to it as its bounds allow. So ``alphas[1]`` is the top breakpoint, the largest
-        strength at which the solution changes; a path that never changes has one entry.
-        """
-        if weights.size != 1:
-            raise ValueError(f"weights must be a batch of one, not of {weights.size}.")
-        if direction.shape != (self.problem.design.size,) or not (direction >= 0).all():
-            raise ValueError("direction must have a non-negative entry for each coefficient.")
-        if not self.problem.region.is_box:
-            raise ValueError("The exact path takes bounds, but no other constraints.")
-        return trace_path(self, weights, direction)
