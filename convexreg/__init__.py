@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 from types import ModuleType as _Module
 
-from convexreg import methods
+from convexreg import methods, studies
 from convexreg.comparison import Crosscheck, crosscheck
 from convexreg.core.declaration import Rule
 from convexreg.core.errors import SolveError
@@ -24,8 +24,8 @@ from convexreg.terms.base import (
 from convexreg.terms.checks import check_term
 from convexreg.terms.constraints import Bounds, Equality, Inequality, NonNegative
 from convexreg.terms.errors_in_variables import ErrorsInVariables
-from convexreg.terms.exponential import ExpSquared
-from convexreg.terms.leverage import *  # noqa: F403
+from convexreg.terms.exponential import EfficientGamma, ExpSquared
+from convexreg.terms.leverage import Leverage, robust_distances
 from convexreg.terms.losses import (
     Absolute,
     CompositeQuantile,

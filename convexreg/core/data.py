@@ -72,11 +72,14 @@ def check_data(X: Any, y: Any, sample_weight: Any = None) -> Data:
     """Check the arguments that every verb takes."""
     matrix, names = check_design(X)
     n = matrix.shape[0]
+    return Data(matrix, _check_column(y, "y", X, n), check_weights(sample_weight, X, n), names)
+
+
+def check_weights(sample_weight: Any, X: Any, n: int) -> Array:
+    """The weights of the n rows of X, with sum 1."""
     if sample_weight is None:
-        weights = np.full(n, 1 / n)
-    else:
-        weights = normalised(_check_column(sample_weight, "sample_weight", X, n))
-    return Data(matrix, _check_column(y, "y", X, n), weights, names)
+        return np.full(n, 1 / n)
+    return normalised(_check_column(sample_weight, "sample_weight", X, n))
 
 
 def check_design(X: Any) -> tuple[Matrix, Names]:

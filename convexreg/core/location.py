@@ -16,6 +16,18 @@ def weighted_median(values: Array, weights: Array) -> float:
     return float(values[order[low]] + values[order[high]]) / 2
 
 
+def middle_values(values: Array, weights: Array) -> tuple[Array, Array]:
+    """The lower and the upper median along the last axis."""
+    if weights.min() == weights.max():
+        ordered = np.sort(values)
+        return ordered[..., (len(weights) - 1) // 2], ordered[..., len(weights) // 2]
+    order = np.argsort(values)
+    share = np.cumsum(weights[order], axis=-1) / weights.sum()
+    places = np.stack([(share < 0.5 + slack).sum(axis=-1) for slack in (-1e-12, 1e-12)], axis=-1)
+    middle = np.take_along_axis(values, np.take_along_axis(order, places, -1), -1)
+    return middle[..., 0], middle[..., 1]
+
+
 def robust_spread(values: Array, weights: Array) -> float:
     """The MAD. Where half of the values tie, as in a dummy, the standard deviation."""
     deviations = values - weighted_median(values, weights)

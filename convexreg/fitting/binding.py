@@ -31,14 +31,14 @@ class Context:
     #: The term whose argument is being bound.
     term: Any
 
-    def __init__(self, estimate: Callable[[Model, Data], Fit], random_state: Any) -> None:
+    def __init__(self, estimate: Callable[[Model, Data, Any], Fit], random_state: Any) -> None:
         self._estimate, self.random_state = estimate, random_state
         #: The fits from which a non-convex loss starts. Left empty, it searches for its own.
         self.starts: list[Fit] = []
 
-    def fit(self, model: Model) -> Fit:
+    def fit(self, model: Model, start: Fit | None = None) -> Fit:
         """A pilot on `data`, tuned if it has an unset strength. Each is fitted only once."""
-        return self._estimate(model, self.data)
+        return self._estimate(model, self.data, start)
 
     def start_from(self, fit: Fit) -> None:
         if not any(fit is start for start in self.starts):
@@ -56,11 +56,11 @@ class Context:
         own = getattr(self.model.loss, "residual_scale", None)
         return self.floored(own(self)) if own else self.scale_of(self.median_fit())
 
-    def median_fit(self) -> Fit:
+    def median_fit(self, row_weights: Any = None) -> Fit:
         """The LAD fit within the model's constraints; the tuned LAD-lasso when p > n/2."""
         wide = 2 * self.data.p > self.data.n
         changes = {"penalty": L1() if wide else None, "standardize": wide and "robust"}
-        return self.fit(self.model.unchecked(loss=Absolute(), **changes))
+        return self.fit(self.model.unchecked(loss=Absolute(), row_weights=row_weights, **changes))
 
     def scale_of(self, fit: Fit) -> float:
         """A fit's MAD about zero, without the residuals that its parameters can make zero."""

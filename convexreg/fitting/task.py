@@ -46,12 +46,13 @@ class Settings:
         if self.max_iter is not None:
             check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
 
-    def estimate(self, model: Model, data: Data) -> Fit:
+    def estimate(self, model: Model, data: Data, start: Fit | None = None) -> Fit:
         """A pilot. It is fitted the same way for any solver, so that all solve one problem."""
         for known, rows, fit in self.pilots:
             if rows is data and known == model:
                 return fit
-        task = Task(model, data, Settings(random_state=self.random_state, pilots=self.pilots))
+        settings = Settings(random_state=self.random_state, pilots=self.pilots)
+        task = Task(model, data, settings, start)
         if model.unset_strengths:
             fit = select(task, Information("ebic"), task.grid(n_alphas=50)).best
         else:

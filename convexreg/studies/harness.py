@@ -60,8 +60,26 @@ class Study:
     values: pd.DataFrame
     failures: pd.DataFrame
 
+    def summary(self, digits: int = 3) -> pd.DataFrame:
+        """The table as a paper prints it: a column a metric, and cells of "mean (error)"."""
+        table = self.table
+        keys = list(table.columns[: table.columns.get_loc("metric")])
+        metrics = table["metric"].unique()
+        pairs = zip(table["mean"], table["mc_error"], strict=True)
+        cells = np.reshape([_with_error(*pair, digits) for pair in pairs], (-1, len(metrics)))
+        wide = table.iloc[:: len(metrics)][keys].set_index(keys)
+        wide[metrics] = cells
+        if len(self.failures):
+            wide["failures"] = table["failures"].to_numpy().reshape(cells.shape).max(axis=1)
+        return wide
+
     def __repr__(self) -> str:
         return repr(self.table)
+
+
+def _with_error(mean: float, error: float, digits: int) -> str:
+    decimals = max(digits - 1 - math.floor(math.log10(abs(mean))), 0) if abs(mean) > 0 else 0
+    return f"{mean:.{decimals}f} ({error:.{decimals}f})" if error > 0 else f"{mean:.{digits}g}"
 
 
 def run(

@@ -1,19 +1,108 @@
-"""The exponential squared loss."""
+"""The exponential squared loss, and the rule that chooses its γ."""
 
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import linalg
 
+from convexreg.core.declaration import Rule
+from convexreg.core.location import middle_values
 from convexreg.core.types import Array
-from convexreg.terms.base import ConcaveLoss, ResidualScale
+from convexreg.terms.base import ConcaveLoss
+from convexreg.terms.leverage import Leverage
+
+#: The values of γ that are tried, over the squared residual scale.
+MULTIPLES = np.geomspace(5, 100, 40)
+#: The most products that one covariance of the scores may take.
+MAX_WORK = 2e7
+
+
+class EfficientGamma(Rule):
+    """The γ between 5 s² and 100 s² whose estimate has the smallest sandwich covariance.
+
+    Only values that keep the breakdown point at a half compete. The choice is made at a starting
+    fit, and once more at the unpenalised fit that descends from it. It is then held fixed, so that
+    one objective is minimised.
+
+    Parameters
+    ----------
+    start
+        The `Model` of the starting fit. By default, LAD with `Leverage` weights.
+
+    Examples
+    --------
+    >>> import convexreg as cr
+    >>> cr.ExpSquared(cr.EfficientGamma(start=cr.Model(cr.Absolute())))
+    ExpSquared(EfficientGamma(Model(Absolute())))
+    """
+
+    start: Any = None
+
+    def resolve(self, context: Any) -> float:
+        data = context.data
+        fit = context.median_fit(Leverage()) if self.start is None else context.fit(self.start)
+        if 2 * data.p > data.n:
+            # Without a penalty the loss would interpolate half of the rows.
+            return _most_efficient(fit.residuals, context.scale_of(fit), data.weights, None)
+        axes = _axes(data.X, data.weights)
+        for _ in range(2):
+            gamma = _most_efficient(fit.residuals, context.scale_of(fit), data.weights, axes)
+            loss = context.term.unchecked(gamma=gamma)
+            fit = context.fit(context.model.unchecked(loss=loss, penalty=None), start=fit)
+        if self.start is not None:
+            context.start_from(fit)
+        return gamma
+
+
+def _axes(X: Any, weights: Array) -> Array | None:
+    """A basis of the columns about their medians. None if it is empty or would cost too much."""
+    if not isinstance(X, np.ndarray) or X.size * X.shape[1] > MAX_WORK:
+        return None
+    X = (X - np.mean(middle_values(X.T, weights), axis=0)) * weights[:, None]
+    axes = linalg.orth(X / np.maximum(np.abs(X).max(axis=0), 1e-300), 1e-7)
+    return axes if axes.size else None
+
+
+def _most_efficient(residuals: Array, scale: float, weights: Array, axes: Array | None) -> float:
+    """Without ``axes``, the errors are taken to be independent of X, which then drops out."""
+    axes = weights[:, None] if axes is None else axes
+    r = np.clip(residuals / scale, -1e4, 1e4)
+    outlying = np.abs(r) >= 2.5
+    volumes = np.full(len(MULTIPLES), np.inf)
+    for k, multiple in enumerate(MULTIPLES):
+        e = np.exp(-(r**2) / multiple)
+        curvature = weights @ (e * (1 - 2 * r**2 / multiple))
+        if curvature > 0 and weights @ np.where(outlying, 1, 1 - e) <= 0.5:
+            scores = (e * r / curvature)[:, None] * axes
+            scores -= scores.mean(axis=0)
+            spectrum = np.linalg.eigvalsh(scores.T @ scores)
+            volumes[k] = np.log(np.maximum(spectrum, 1e-12 * spectrum[-1] + 1e-300)).sum()
+    # On a plane nothing but rounding tells the values apart.
+    if np.abs(r[~outlying]).max(initial=0) < 1e-4:
+        return float(MULTIPLES[0] * scale**2)
+    return float(MULTIPLES[volumes.argmin() if volumes.min() < np.inf else -1] * scale**2)
 
 
 class ExpSquared(ConcaveLoss):
-    """(γ/2)(1 − exp(−r²/γ)), which tends to `Squared` as γ grows."""
+    """(γ/2)(1 − exp(−r²/γ)), which tends to `Squared` as γ grows.
+
+    Parameters
+    ----------
+    gamma
+        A number, in the squared units of y. ``"auto"`` is `EfficientGamma`. The fixed rule
+        γ = 9 s², for the robust residual scale s, is ``ResidualScale(9, power=2)``.
+
+    Examples
+    --------
+    >>> import convexreg as cr
+    >>> X, y = [[0], [1], [2], [3], [4], [5], [6]], [0.1, 1.9, 4.1, 5.9, 8.1, 9.9, 90]
+    >>> cr.fit(cr.Model(cr.ExpSquared()), X, y).coef.round(1).tolist()
+    [2.0]
+    """
 
     gamma: Any = "auto"
 
-    automatic: ClassVar = {"gamma": ResidualScale(9.0, 2.0)}
+    automatic: ClassVar = {"gamma": EfficientGamma()}
 
     def check(self) -> None:
         self.check_number("gamma")
