@@ -16,7 +16,7 @@ MAX_DENSE_ORDER = 5000
 
 def check_order(cov: Any, argument: str) -> None:
     """Refuse a matrix that is too large, before anything copies it."""
-    shape = getattr(cov, "shape", ())
+    shape: Any = getattr(cov, "shape", ())
     if len(shape) == 2 and shape[0] > MAX_DENSE_ORDER:
         raise ValueError(
             f"{argument} has {shape[0]} rows, and the limit for a matrix is {MAX_DENSE_ORDER}. "

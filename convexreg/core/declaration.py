@@ -27,7 +27,8 @@ class Declaration:
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
         # The base class guards these, and an explicit @dataclass must find them free.
         del cls.__setattr__, cls.__delattr__
-        cls._fields = tuple(sorted(dataclasses.fields(cls), key=lambda f: f.kw_only))  # type: ignore[arg-type]
+        fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+        cls._fields = tuple(sorted(fields, key=lambda field: field.kw_only is True))
 
     def __post_init__(self) -> None:
         state = self.__dict__

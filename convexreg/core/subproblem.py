@@ -109,7 +109,7 @@ class Region:
 
     def contains(self, theta: Array, design: Design) -> Array:
         """Whether each point meets the constraints, to within rounding and solvers' tolerances."""
-        inside = ((theta >= self.lower) & (theta <= self.upper)).all(axis=1)
+        inside: Any = ((theta >= self.lower) & (theta <= self.upper)).all(axis=1)
         if self.is_box:
             return inside
         slopes = theta[:, design.levels :]

@@ -38,8 +38,12 @@ class Run:
 
     def take(self, members: Any) -> "Run":
         histories = [self.histories[member] for member in members]
-        parts = self.theta, self.value, self.loss, self.converged
-        return Run(*(part[members] for part in parts), histories)  # type: ignore[call-arg]
+        theta, value, loss, converged = (part[members] for part in self._arrays)
+        return Run(theta, value, loss, converged, histories)
+
+    @property
+    def _arrays(self) -> tuple[Array, ...]:
+        return self.theta, self.value, self.loss, self.converged
 
     def best(self) -> "Run":
         """The lowest member; among equals, the first."""
@@ -64,9 +68,8 @@ class Run:
         return Run(np.zeros((members, size)), value, value.copy(), value < 0, histories)
 
     def __add__(self, other: "Run") -> "Run":
-        names = "theta", "value", "loss", "converged"
-        parts = (np.concatenate([getattr(self, name), getattr(other, name)]) for name in names)
-        return Run(*parts, self.histories + other.histories)  # type: ignore[call-arg]
+        theta, value, loss, converged = map(np.append, self._arrays, other._arrays, [0] * 4)
+        return Run(theta, value, loss, converged, self.histories + other.histories)
 
 
 def progress(items: Iterable[Any], label: str, total: int | None = None) -> Iterable[Any]:

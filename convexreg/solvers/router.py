@@ -15,11 +15,12 @@ from convexreg.solvers.squares import ActiveSet, ClosedForm
 
 #: The hand-written solvers, fastest first.
 HANDWRITTEN: tuple[type[Solver], ...] = (ActiveSet, Simplex, ClosedForm, BlockDescent, Admm)
+_NAMED: tuple[type[Solver], ...] = (*HANDWRITTEN, Cvxpy, *BACK_ENDS.values())
 
 ROUTES: dict[str, tuple[type[Solver], ...]] = {
     "auto": (*HANDWRITTEN, Cvxpy),
     "handwritten": HANDWRITTEN,
-    **{solver.name: (solver,) for solver in (*HANDWRITTEN, Cvxpy, *BACK_ENDS.values())},
+    **{solver.name: (solver,) for solver in _NAMED},
 }
 
 

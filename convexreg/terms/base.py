@@ -1,6 +1,7 @@
 """The kinds of term. Built-in terms and users' own are written against the same classes."""
 
 from dataclasses import KW_ONLY
+from functools import reduce
 from typing import Any, ClassVar, Self
 
 import cvxpy as cp
@@ -233,7 +234,8 @@ class Shrinkage(Penalty):
         raise NotImplementedError
 
     def value(self, t: Array) -> Array:
-        return sum(w * atom.value(t) for atom, w in zip(self.atoms(), self.tangent(t), strict=True))
+        parts = zip(self.atoms(), self.tangent(t), strict=True)
+        return reduce(np.add, (weight * atom.value(t) for atom, weight in parts))
 
 
 class ConcavePenalty(Shrinkage):
