@@ -13,6 +13,7 @@ from convexreg.core.atoms import Abs, Check, Huber, Square
 from convexreg.core.errors import SolveError
 from convexreg.core.subproblem import Block, Design, Linear, Region, Subproblem, Weights
 from convexreg.solvers.squares import ActiveSet, ClosedForm, newton
+from convexreg.solvers.squares.state import PAUSED
 from tests.subproblems import assert_solves, draw
 
 LOSSES = [Square(), Huber(1.0), Huber(0.01)]
@@ -219,7 +220,7 @@ def test_a_paused_kernel_resumes(monkeypatch):
 
     monkeypatch.setattr(newton, "solve_members", watched)
     assert_optimal(problem, weights, solver.solve(weights))
-    assert statuses.count(newton.PAUSED) > 20
+    assert statuses.count(PAUSED) > 20
 
 
 def test_read_only_inputs_compile_nothing_new():

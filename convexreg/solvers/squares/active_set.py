@@ -12,6 +12,7 @@ from convexreg.solvers.squares import newton
 from convexreg.solvers.squares.columns import columns_of, plain
 from convexreg.solvers.squares.descent import descend
 from convexreg.solvers.squares.stacking import declines_blocks, stack_data, stack_rows
+from convexreg.solvers.squares.state import CROWDED, INFEASIBLE, UNBOUNDED, empty_state
 from convexreg.solvers.squares.terms import Data, Terms
 
 NO_STARTS = np.empty((0, 0))
@@ -55,7 +56,7 @@ class ActiveSet(Solver):
         # Room for any lasso on dense data; on sparse data, no more memory than a large Z takes.
         entries = len(columns.values)
         self.capacity = min(p, max(1000, n + 256 if columns.dense else math.isqrt(entries // 2)))
-        self.state = newton.empty_state(n, p, entries, self.capacity)
+        self.state = empty_state(n, p, entries, self.capacity)
         self.no_linear = np.zeros((1, p))
 
     def solve(self, weights: Weights, start: Array | None = None, tol: float = 0.0) -> Solution:
@@ -72,11 +73,11 @@ class ActiveSet(Solver):
                 self.data, batch, self.state, starts, member, whole, most_active,
                 theta, loss, converged, PATIENCE,
             )  # fmt: skip
-            if status == newton.INFEASIBLE:
+            if status == INFEASIBLE:
                 raise SolveError("The bounds exclude zero for a coefficient that is held at zero.")
-            if status == newton.UNBOUNDED:
+            if status == UNBOUNDED:
                 raise SolveError("The problem is unbounded.")
-            if status == newton.CROWDED:
+            if status == CROWDED:
                 terms = Terms(*(part[member % len(part)] for part in batch))
                 converged[member] = descend(self.data, terms, self.state.point.theta, tol)
                 theta[member], knows_loss = self.state.point.theta, False

@@ -32,7 +32,7 @@ TALLY = np.dtype(
 
 class Gram(NamedTuple):
     tally: Array
-    #: For each its slot or −1.
+    #: For each column, its slot or −1.
     slots: Array
     # By slot.
     columns: Array

@@ -1,0 +1,105 @@
+"""The loss, its gradient and their rounding: from the Gram matrix, or from true residuals."""
+
+import numpy as np
+
+from convexreg.solvers.squares.cholesky import (
+    Factor,
+)
+from convexreg.solvers.squares.columns import (
+    add_columns,
+    add_scaled,
+    dot,
+)
+from convexreg.solvers.squares.gram import Gram
+from convexreg.solvers.squares.jit import step
+from convexreg.solvers.squares.state import Point
+from convexreg.solvers.squares.terms import (
+    ROUNDING,
+    Data,
+    Terms,
+    clip,
+    total_loss,
+)
+
+
+@step
+def compute_residuals(data: Data, point: Point, gram: Gram) -> None:
+    count = 0
+    for j in gram.columns[: gram.tally[0].count]:
+        if point.theta[j] != 0:
+            point.picks[count], point.values[count] = j, -point.theta[j]
+            count += 1
+    for i in range(len(data.y)):
+        point.residuals[i] = data.y[i]
+    add_columns(point.residuals, point.values, data.Z, point.picks[:count])
+    point.tally[0].travel = 0.0
+
+
+@step
+def compute_scores(data: Data, terms: Terms, point: Point, gram: Gram) -> None:
+    """The weighted loss's derivative in each residual."""
+    if point.tally[0].travel > 0:
+        compute_residuals(data, point, gram)
+    squares = 0.0
+    for i in range(len(data.y)):
+        clipped = clip(point.residuals[i], -data.delta[i], data.delta[i])
+        point.scores[i] = terms.rows[i] * clipped
+        squares += terms.rows[i] * clipped * clipped
+    point.tally[0].misfit = np.sqrt(squares)
+
+
+@step
+def compute_gradient(data: Data, terms: Terms, point: Point, gram: Gram) -> None:
+    """The loss's downhill gradient on the working set, and the sizes that its rounding has."""
+    tally, gradient = point.tally[0], point.gradient[: gram.tally[0].count]
+    for slot in range(len(gradient)):
+        gradient[slot] = gram.moments[slot]
+    tally.scale, tally.mass = data.spread + np.sqrt(gram.tally[0].energy), 0.0
+    for slot in range(len(gradient)):
+        value = point.theta[gram.columns[slot]]
+        if value != 0:
+            add_scaled(gradient, -value, gram.matrix[slot])
+            tally.mass += abs(value) * np.sqrt(gram.matrix[slot, slot])
+    tally.noise = ROUNDING * (tally.scale + tally.mass)
+    if tally.careful:
+        compute_scores(data, terms, point, gram)
+        # Huge coefficients go with slight curvature, where a slight gradient still matters.
+        felt = min(tally.mass, 100 * tally.scale + tally.misfit)
+        tally.noise = ROUNDING * (tally.scale + felt)
+        for slot in range(len(gradient)):
+            gradient[slot] = dot(data.Z, gram.columns[slot], point.scores)
+
+
+@step
+def compute_downhill(terms: Terms, point: Point, gram: Gram, factor: Factor) -> bool:
+    """The objective's downhill gradient on the active set. Returns whether it is all rounding."""
+    tally, stationary = point.tally[0], True
+    level = ROUNDING * tally.misfit if tally.careful else tally.noise
+    for k in range(factor.tally[0].count):
+        j = factor.columns[k]
+        slot, shrinkage = gram.slots[j], terms.ridge[j] * point.theta[j]
+        penalty = factor.sides[j] * terms.l1[j] + shrinkage + terms.linear[j]
+        point.downhill[k] = point.gradient[slot] - penalty
+        norm, rounding = point.norms[slot], ROUNDING * (terms.l1[j] + abs(shrinkage))
+        stationary &= abs(point.downhill[k]) <= tally.noise * norm + rounding
+        # Along a direction without curvature the residuals' own errors cancel. But that direction
+        # is inexact, and so picks up a part of whatever gradient is left.
+        point.noise[k] = level * norm + rounding + 1e-3 * abs(point.downhill[k])
+    return stationary
+
+
+@step
+def measure_loss(data: Data, terms: Terms, point: Point, gram: Gram) -> float:
+    """The weighted loss: from the Gram matrix, unless that would cancel its digits."""
+    tally, energy = point.tally[0], gram.tally[0].energy
+    if not (data.huber or tally.careful):
+        twice, scale = energy, energy
+        for slot in range(gram.tally[0].count):
+            value = point.theta[gram.columns[slot]]
+            twice -= value * (gram.moments[slot] + point.gradient[slot])
+            scale += (value * point.norms[slot]) ** 2
+        if twice > 2e-3 * scale:
+            return twice / 2
+    if tally.travel > (32 * tally.scale if data.huber else 0.0):
+        compute_residuals(data, point, gram)
+    return total_loss(terms.rows, point.residuals, data.delta)
