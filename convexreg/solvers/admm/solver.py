@@ -10,6 +10,8 @@ from convexreg.solvers.admm.splitting import Splitting
 
 #: The certified relative error at full accuracy.
 FULL_ACCURACY = 1e-10
+#: The bytes that are spent on remembering the multipliers of recent solutions.
+MEMORY = 1 << 24
 
 
 class Admm(Solver):
@@ -36,6 +38,8 @@ class Admm(Solver):
         super().__init__(problem)
         self.splitting = Splitting(problem)
         self.method = Multipliers(self.splitting)
+        #: By solution. An outer loop comes back to each member's own, after solving the others.
+        self.multipliers: dict[bytes, Array] = {}
 
     def solve(self, weights: Weights, start: Array | None = None, tol: float = 0.0) -> Solution:
         splitting, state, region = self.splitting, self.method.state, self.problem.region
@@ -46,13 +50,22 @@ class Admm(Solver):
         for member in range(weights.size):
             splitting.load(weights.take(slice(member, member + 1)))
             hint = starts[member] if member < len(starts) else None
+            if hint is not None:
+                state.u[:] = self.multipliers.get(hint.tobytes(), state.u)
             had_hint = hint is not None or self.method.is_warm
             converged[member] = self.method.solve(hint, tol) or (
                 had_hint and self.method.solve(None, tol)
             )
             theta[member] = state.theta * splitting.unit
+            if converged[member]:
+                self.remember(state.theta, state.u)
         theta = np.clip(np.where(np.isinf(weights.l1), 0, theta), region.lower, region.upper)
         return Solution(theta, converged, duals=self.duals())
+
+    def remember(self, theta: Array, u: Array) -> None:
+        self.multipliers[theta.tobytes()] = u.copy()
+        if len(self.multipliers) * (theta.nbytes + u.nbytes) > MEMORY:
+            del self.multipliers[next(iter(self.multipliers))]
 
     def duals(self) -> Array | None:
         if not isinstance(self.problem.loss, Check | Pairwise):
