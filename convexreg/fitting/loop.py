@@ -11,6 +11,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from convexreg.core.errors import SolveError
+from convexreg.core.excess import excess
 from convexreg.core.subproblem import Solution
 from convexreg.core.types import Array
 from convexreg.fitting.acceleration import Anderson
@@ -99,13 +100,18 @@ class Loop:
             self.step if isinstance(self.step, Tangent) else tangent(objective, router, 0)
         )
 
+    @property
+    def default(self) -> "Loop":
+        """The loop of tangent steps: grids and starts must not depend on a rival's stalls."""
+        return self if self.step is self.tangent else Loop(self.objective, self.router)
+
     def descend(self, start: Array | None, strengths: Array, max_iter: int | None = None) -> Run:
         """Run each member from its start, or all from one. Without any, from the lasso."""
         members = max(len(strengths), 1 if start is None else len(start))
         if len(strengths) < members:
             strengths = np.repeat(strengths, members, axis=0)
         limit = self.max_iter if max_iter is None else max_iter
-        size = self._batch_size() if members > 1 else 1
+        size = self._batch_size() if members > 1 and self.step.batches else 1
         if members <= size:
             return self._descend(start, strengths, limit)
         run = Run.blank(members, self.objective.design.size)
@@ -127,6 +133,8 @@ class Loop:
         return loss + self.objective.penalty(solution.theta, strengths), loss
 
     def _descend(self, start: Array | None, strengths: Array, max_iter: int) -> Run:
+        self.step.begin()
+        start = self.step.origin(strengths) if start is None else start
         # A start need not be feasible, so the first step is taken whatever its value.
         if start is None:
             first = self.tangent.opening(None, strengths)
@@ -142,9 +150,17 @@ class Loop:
         run = Run(first.theta.copy(), value, loss.copy(), np.zeros(len(value), bool), [])
         self._iterate(run, strengths, max_iter)
         if not self.step.certifies:
-            check, _ = self._score(self.tangent(run.theta, run.theta, strengths), strengths)
-            run.converged &= run.value - check <= max(self.tol, 1e-8) * self.objective.size(check)
+            run.converged = self._is_stationary(run.theta, strengths)
         return run
+
+    def _is_stationary(self, theta: Array, strengths: Array) -> Array:
+        """Whether each point minimises its own majorizer, which an exact solver is given."""
+        check = self.tangent(theta, theta, strengths)
+        gaps = [
+            excess(*self.objective.majorizer(theta[[k]], strengths[[k]]), np.array(pair))[0]
+            for k, pair in enumerate(zip(theta, check.theta, strict=True))
+        ]
+        return check.converged & (np.array(gaps) <= max(self.tol, TOL))
 
     def _iterate(self, run: Run, strengths: Array, max_iter: int) -> None:
         objective, (members, size) = self.objective, run.theta.shape
@@ -152,6 +168,7 @@ class Loop:
         active, leapt = np.arange(members), np.zeros(members, bool)
         at = theta = run.theta.copy()
         last_move = np.full(members, np.inf)
+        least_move = self.tol * objective.raw.spread / self.step.patience
         anderson = None
         if self.step.extrapolates and objective.smooth:
             penalty = objective.model.penalty
@@ -168,7 +185,7 @@ class Loop:
             move = np.abs(change, out=change).max(axis=1)
             # One outlier can hide all gain in the rounding, so shrinking moves count as progress.
             flat = (gain <= noise) & (move >= 0.9 * last_move)
-            rests = np.where(taken, (move <= self.tol * objective.raw.spread) | flat, ~leapt)
+            rests = np.where(taken, (move <= least_move) | flat, ~leapt)
             if taken.all():
                 theta = solution.theta
             else:

@@ -33,7 +33,7 @@ def minimize(loop: Loop, strengths: Array, starts: Array | None, seed: object) -
 
 def loss_starts(loop: Loop, strengths: Array, seed: object) -> Array:
     own = loop.objective.own_starts(loop.tangent, strengths)
-    return robust_starts(loop, strengths, seed) if own is None else own
+    return robust_starts(loop.default, strengths, seed) if own is None else own
 
 
 def _continuation(loop: Loop, strengths: Array, concave: Array) -> list[Array]:

@@ -20,6 +20,10 @@ class Step:
     extrapolates: ClassVar[bool] = False
     #: The default limit on the number of steps.
     max_iter: ClassVar[int] = 1000
+    #: Whether the step takes more than one member at a time.
+    batches: ClassVar[bool] = True
+    #: The loop rests once moves are this many times smaller than its tolerance.
+    patience: ClassVar[float] = 1.0
 
     def __init__(self, objective: Objective, router: Router, tol: float) -> None:
         """Raises ValueError if the step does not apply to the model."""
@@ -31,6 +35,13 @@ class Step:
         The solution's ``loss``, if any, is the model's own.
         """
         raise NotImplementedError
+
+    def origin(self, strengths: Array) -> Array | None:
+        """A start of the step's own. Without one, the loop opens with the lasso."""
+        return None
+
+    def begin(self) -> None:
+        """Forget the last run, for a step that has a memory."""
 
 
 class Tangent(Step):

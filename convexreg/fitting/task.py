@@ -179,7 +179,7 @@ class Task:
             raise ValueError(f"eps must be a number between 0 and 1, not {eps!r}.")
         others, seed = self.strengths_at(np.zeros((1, len(varied)))), self.settings.random_state
         columns = map(self.objective.places.index, varied)
-        tops = [top_strength(self.loop, others, k, self.starts, seed) for k in columns]
+        tops = [top_strength(self.loop.default, others, k, self.starts, seed) for k in columns]
         axes = [falling(top, eps, n_alphas) for top, _ in tops]
         return Grid(crossed(axes), axes, tops[0][1] if len(tops) == 1 else None)
 
