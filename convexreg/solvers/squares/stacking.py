@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from convexreg.core.atoms import Square
+from convexreg.core.data import dense
 from convexreg.core.subproblem import Subproblem, Weights
 from convexreg.core.types import Array, Matrix
 
@@ -24,13 +25,17 @@ def stack_data(problem: Subproblem) -> tuple[Matrix, Array]:
     if not problem.blocks:
         return Z, y
     offsets = [np.broadcast_to(block.offset, block.matrix.shape[0]) for block in problem.blocks]
-    extra = sparse.vstack([sparse.csr_array(block.matrix) for block in problem.blocks])
-    extra = sparse.hstack([sparse.csr_array((extra.shape[0], 1)), extra])
-    if sparse.issparse(Z) or extra.shape[0] * extra.shape[1] > 2 * (Z.size + extra.nnz) + 1e6:
+    matrices = [block.matrix for block in problem.blocks]
+    rows, stored = sum(map(len, offsets)), sum(matrix.size for matrix in matrices)
+    if sparse.issparse(Z) or rows * Z.shape[1] > 2 * (Z.size + stored) + 1e6:
+        extra = sparse.vstack(list(map(sparse.csr_array, matrices)))
+        extra = sparse.hstack([sparse.csr_array((rows, 1)), extra])
         Z = sparse.vstack([sparse.csc_array(Z), extra], format="csc")
         Z.sort_indices()
     else:
-        Z = np.hstack([Z.T, extra.T.toarray()]).T
+        stack = np.zeros((len(y) + rows, Z.shape[1]), order="F")
+        stack[: len(y)], stack[len(y) :, 1:] = Z, np.vstack(list(map(dense, matrices)))
+        Z = stack
     return Z, np.concatenate([y, *offsets])
 
 
