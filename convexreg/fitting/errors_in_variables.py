@@ -21,6 +21,9 @@ from convexreg.fitting.steps import Tangent
 from convexreg.solvers.router import Router
 from convexreg.terms.errors_in_variables import ErrorsInVariables
 
+#: The relative rounding error of the objective.
+ROUNDING = 2e-15
+
 
 class ErrorsObjective(Objective):
     def _whiten(self) -> tuple[Design, Array]:
@@ -139,7 +142,7 @@ class ConvexConcave(Tangent):
 
 
 class Wtls(ConvexConcave):
-    """Gauss-Newton's step, halved until the objective falls."""
+    """Gauss-Newton's step, halved for as long as that lowers the objective."""
 
     name = "wtls"
 
@@ -153,14 +156,23 @@ class Wtls(ConvexConcave):
 
     def __call__(self, at: Array, theta: Array, strengths: Array) -> Solution:
         solution, objective = super().__call__(at, theta, strengths), self.objective
-        at = np.broadcast_to(at, solution.theta.shape)
+        target, at = solution.theta, np.broadcast_to(at, solution.theta.shape)
+        best, least = target.copy(), objective.value(target, strengths)
+        limit = objective.value(at, strengths) * (1 + ROUNDING)
         # From an infeasible point only the whole step is known to end in the region.
-        limit = np.where(
-            objective.feasible(at), objective.value(at, strengths) * (1 + 1e-15), np.inf
-        )
-        for _ in range(40):
-            higher = objective.value(solution.theta, strengths) > limit
-            if not higher.any():
+        searching = objective.feasible(at)
+        for length in 0.5 ** np.arange(1, 40):
+            trial = at + length * (target - at)
+            value = objective.value(trial, strengths)
+            searching &= (least > limit) | (value < least * (1 - ROUNDING))
+            if not searching.any():
                 break
-            solution.theta[higher] = (solution.theta[higher] + at[higher]) / 2
-        return solution
+            best[searching], least[searching] = trial[searching], value[searching]
+        # Shortened steps alone would never reach a zero or a bound.
+        region = objective.problem.region
+        resting = (target == 0) | (target == region.lower) | (target == region.upper)
+        if ((snapped := np.where(resting, target, best)) != best).any():
+            lower = objective.value(snapped, strengths) <= least * (1 + ROUNDING)
+            lower &= objective.feasible(snapped)
+            best[lower] = snapped[lower]
+        return Solution(best, solution.converged)
