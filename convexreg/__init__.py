@@ -23,6 +23,7 @@ from convexreg.terms.base import (
 )
 from convexreg.terms.checks import check_term
 from convexreg.terms.constraints import Bounds, Equality, Inequality, NonNegative
+from convexreg.terms.divergence import DensityPower, MinimumDistance
 from convexreg.terms.errors_in_variables import ErrorsInVariables
 from convexreg.terms.exponential import EfficientGamma, ExpSquared
 from convexreg.terms.leverage import Leverage, robust_distances
@@ -37,7 +38,7 @@ from convexreg.terms.losses import (
 )
 from convexreg.terms.penalties import L1, LEP, MCP, SCAD, Bridge, CappedL1, ElasticNet, Ridge
 from convexreg.terms.prior import Prior
-from convexreg.terms.robust import *  # noqa: F403
+from convexreg.terms.robust import SScale, Trimmed, Tukey
 from convexreg.tuning import path, tune
 from convexreg.verbs import fit, formulate, objective
 from convexreg.verification import *  # noqa: F403

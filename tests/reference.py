@@ -82,6 +82,11 @@ def assert_meets(name, **options):
     case, fit = CASES[name], cr.fit(model, X, y, sample_weight=weights, **options)
     scored = cr.objective(model, X, y, fit.coef, fit.intercept, sample_weight=weights)
     np.testing.assert_allclose(fit.objective, scored, rtol=1e-10)
+    if "scale" in case:
+        scale = getattr(fit.model.loss, "scale", np.sqrt(2 * fit.loss))
+        np.testing.assert_allclose(scale, case["scale"], rtol=1e-5)
+        at_reference = cr.objective(fit.model, X, y, case["coef"], case["intercept"])
+        case = case | {"objective": at_reference}
     assert fit.objective <= case["objective"] * (1 + 1e-7)
     if case["convex"]:
         assert fit.objective >= case["objective"] * (1 - 1e-7)

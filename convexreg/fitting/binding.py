@@ -77,7 +77,7 @@ class Context:
         """The coefficients of a pilot, given as `Adaptive` takes it."""
         if pilot is None or isinstance(pilot, Model):
             pilot = self.fit(self._default_pilot() if pilot is None else pilot)
-            if not self.model.loss.convex:
+            if not (self.model.loss.convex or self.model.loss.searched):
                 self.starts.insert(0, pilot)
         return self.data.per_column(getattr(pilot, "coef", pilot), "pilot", 0.0)
 

@@ -65,7 +65,9 @@ def _trace(objective: Objective, theta: Array, strengths: Array, loss: float, fr
         return count
 
     # The loss's curvature is 1 for squares, and about 1 / (mean loss) for absolute values.
-    curvature = max(abs(loss), 1e-300) ** (1 - 2 / objective.model.loss.degree)
+    # That of a non-convex loss is in its tangent's weights.
+    degree = objective.model.loss.degree if objective.model.loss.convex else 2
+    curvature = max(abs(loss), 1e-300) ** (1 - 2 / degree)
     root = np.sqrt(weights.rows[0] / objective.model.loss.multiple * curvature)
     Z = dense(problem.design.Z[:, np.append(0, columns + 1)]) * root[:, None]
     unit, Z = Z[:, 0], Z[:, 1:]

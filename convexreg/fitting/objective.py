@@ -60,7 +60,8 @@ class Objective:
 
     def size(self, value: Any) -> Any:
         """A scale for differences between objectives that is not zero at a perfect fit."""
-        return np.abs(value) + (1e-4 * self.spread) ** self.model.loss.degree
+        degree = self.model.loss.degree
+        return np.abs(value) + 1e-4 ** abs(degree) * self.spread**degree
 
     @cached_property
     def units(self) -> Array:

@@ -1,25 +1,163 @@
-"""Starts for a non-convex loss, which outliers must not have moved."""
+"""Starts for a non-convex loss, which outliers must not have moved.
+
+The search minimises the loss itself if that is trimmed or an S-scale, and otherwise an S-scale.
+It opens with fits to many small random subsets, and with median fits to the rows of least
+leverage, which do not need the luck that a clean subset of many columns does. Each gets a few
+steps on a few hundred rows. The best run to rest on more rows, and are shaken in the hope of a
+lower minimum nearby. The loop takes it from there, with the model's own terms and all rows.
+"""
+
+from typing import Any
 
 import numpy as np
 
-from convexreg.core.atoms import Check
-from convexreg.core.subproblem import Subproblem
+from convexreg.core.atoms import Abs, Square
+from convexreg.core.subproblem import Weights, finite
 from convexreg.core.types import Array
 from convexreg.fitting.loop import Loop
-from convexreg.solvers.router import Router
+from convexreg.fitting.objective import Objective
+from convexreg.fitting.subsample import Subsample, draw
+from convexreg.solvers.subsets import MEDIAN, PLAIN, SHAKE, SUBSET, Sample, interpolate, refine
+from convexreg.terms.robust import SScale, Trimmed
+
+#: The number of random subsets, where they are cheap, and where they are not.
+MOST_SUBSETS, FEWEST_SUBSETS = 500, 30
+FINALISTS = 10
+#: Multiplications, roughly: for a step from all subsets, and between returns to Python.
+BUDGET, PATIENCE = 5e7, 1e9
 
 
-def robust_starts(loop: Loop, strengths: Array, seed: object) -> Array:
-    """A few points to descend from, at one strength."""
-    return _least_absolute(loop)
+def robust_starts(loop: Loop, strengths: Array, seed: Any) -> Array:
+    """A few points to descend from at one strength, the most promising first."""
+    objective, rng = loop.objective, np.random.default_rng(seed)
+    model, problem = objective.model, objective.problem
+    l1, ridge = _separable(objective, objective.tangent(None, strengths))
+    part = Subsample(objective.design, objective.rows[0], l1, rng)
+    convex = all(placed.term.convex for placed in objective.placed)
+    faithful = model.loss.searched and convex and problem.region.is_box and not problem.blocks
+    sample = _sample(objective, part, l1, ridge)
+    points = _search(sample, part.distances, rng, thorough=model.loss.searched)
+    if faithful and len(part.y) == objective.data.n and not part.screened:
+        return part.to_design(points[: 1 if sample.direct else 2])
+    points = points[: 3 if faithful else 5]
+    if not faithful and sample.l1.any() and 3 * len(sample.Z) < len(sample.y):
+        # The search's penalty is only like the model's, and may have hidden its best minimum.
+        free = _sample(objective, part, np.zeros_like(l1), ridge)
+        points = np.vstack([points, _search(free, part.distances, rng, thorough=False)[:2]])
+    return part.to_design(points)
 
 
-def _least_absolute(loop: Loop) -> Array:
-    """The median fit within the model's constraints; a median lasso when p > n/2."""
-    objective = loop.objective
-    design, (n, p) = objective.design, objective.data.X.shape
-    problem = Subproblem(design, Check((0.5,)), (), objective.problem.region)
-    weights = objective.tangent(None, np.zeros_like(objective.strengths))._replace(blocks=())
-    if 2 * p > n:
-        weights.l1[:, 1:] += np.sqrt(np.log(p + 1) / n) / 2
-    return Router().solve(problem, weights).theta
+def _separable(objective: Objective, weights: Weights) -> tuple[Array, Array]:
+    """L1 and ridge weights like the model's penalty, for a loss that is r²/2 on good rows."""
+    l1, ridge = weights.l1[0].copy(), weights.ridge[0].copy()
+    for block, (strength,) in zip(objective.problem.blocks, weights.blocks, strict=True):
+        if block.groups is not None and isinstance(block.atom, Abs | Square):
+            sizes = np.diff(block.groups)
+            if isinstance(block.atom, Abs):
+                l1[1:] += np.repeat(strength / np.sqrt(sizes), sizes) @ abs(block.matrix)
+            else:
+                ridge[1:] += np.repeat(strength, sizes) @ block.matrix.power(2)
+    loss: Any = objective.model.loss
+    if not loss.searched:
+        small = np.full((1, objective.data.n), (objective.spread / 10) ** 2)
+        gain = max(2 * np.sum(loss.gradient(small, objective.rows[0])), 1e-100)
+        if loss.degree == 2:
+            gain = max(gain, 2 * np.sum(loss.gradient(small / 1e8, objective.rows[0])))
+        l1, ridge = l1 / gain, ridge / gain
+    return l1, ridge
+
+
+def _sample(objective: Objective, part: Subsample, l1: Array, ridge: Array) -> Sample:
+    loss, n, region = objective.model.loss, objective.data.n, objective.problem.region
+    columns, scale, rows = part.columns, part.scale, len(part.y)
+    l1, ridge = finite(l1[columns]) / scale, ridge[columns] / scale**2
+    free = (l1 == 0) & (ridge == 0)
+    if isinstance(loss, Trimmed):
+        share, edge, trusted = loss.share(n), 0.0, loss.share(n) * rows
+    else:
+        df = min(free.sum(), rows) * n / rows
+        loss = loss if isinstance(loss, SScale) else SScale(df=df)
+        share, edge = loss.level(n), loss.c**2
+        trusted = (1 - share) * rows
+    if free.sum() > trusted:
+        # Any rows could be fitted exactly, so prefer those that few columns fit.
+        l1[1:][free[1:]] = objective.spread * np.sqrt(np.log(len(l1)) / rows) / 4
+    lower, upper = region.lower[columns] * scale, region.upper[columns] * scale
+    direct = not l1.any() and np.isinf([lower, upper]).all() and len(l1) <= min(rows, 300)
+    terms = l1, ridge, lower, upper
+    return Sample(part.Z, part.y, part.weights, *terms, float(share), edge, bool(direct))
+
+
+def _search(sample: Sample, distances: Array, rng: np.random.Generator, thorough: bool) -> Array:
+    """The distinct minima found, the lowest first."""
+    size = len(sample.Z)
+    rows, weights = draw(sample.Z.T, np.arange(size), sample.weights, max(200, 5 * size), rng)
+    small = sample._replace(Z=sample.Z.take(rows, axis=1), y=sample.y[rows], weights=weights)
+    central = _run(sample, None, _central(distances), MEDIAN, 2, 1e-4)[0]
+    points, values = _from_subsets(small, rng)
+    points, values = _run(small, _best(points, values, 3 * FINALISTS)[0], None, PLAIN, 4, 1e-3)
+    points = np.vstack([central, _best(points, values, FINALISTS)[0]])
+    tol = 1e-5 if thorough else 1e-4
+    points, values = _best(*_run(sample, points, None, PLAIN, 50, tol), FINALISTS, 10 * tol)
+    for _ in range(thorough * (2 if sample.edge else 6)):
+        parents = points[np.arange(FINALISTS) % min(len(points), 3)]
+        masks = rng.random((FINALISTS, len(sample.y))) < np.linspace(0.1, 0.6, FINALISTS)[:, None]
+        shaken, new = _run(sample, parents, masks, SHAKE, 50, tol)
+        points, values = _best(np.vstack([points, shaken]), np.append(values, new), FINALISTS, tol)
+    if thorough:
+        points, values = _best(*_run(sample, points[:3], None, PLAIN, 300, 1e-14), 3, 1e-9)
+    return points
+
+
+def _central(distances: Array) -> Array:
+    """Masks for all rows, and for the nearest 75% and 50%. The others keep a rare dummy alive."""
+    ordered = np.sort(distances)
+    limits = ordered[[-1, 3 * len(ordered) // 4, len(ordered) // 2], None]
+    return np.where(distances <= limits, 1.0, 1e-3 * limits / np.maximum(distances, 1e-300))
+
+
+def _from_subsets(sample: Sample, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Exact fits through random rows, and penalised fits to a few, after a step or two."""
+    size, n = sample.Z.shape
+    count = int(np.clip(BUDGET / _work(sample), FEWEST_SUBSETS, MOST_SUBSETS))
+    exact = count if sample.direct else count // 2 if 2 * size < n and size < 30 else 0
+    points, picks = np.zeros((count, size)), rng.integers(n, size=(exact, size))
+    if exact:
+        interpolate(sample.Z, sample.y, picks, points[:exact], np.empty((size + 2, size)))
+    if exact < count:
+        masks = np.zeros((count - exact, n))
+        sizes = np.geomspace(3, np.clip(size, 3, max(n // 3, 3)), len(masks))
+        picks = rng.integers(n, size=(len(masks), int(sizes[-1])))
+        picks = np.where(np.arange(picks.shape[1]) < sizes[:, None], picks, picks[:, :1])
+        np.put_along_axis(masks, picks, 1.0, axis=1)
+        points[exact:] = _run(sample, None, masks, SUBSET, 0, 1e-2)[0]
+    return _run(sample, points, None, PLAIN, 1, 1e-2)
+
+
+def _work(sample: Sample) -> float:
+    """The multiplications in one step."""
+    return sample.Z.size * (len(sample.Z) / 2 if sample.direct else 10)
+
+
+def _run(
+    sample: Sample, points: Array | None, masks: Array | None, opening: int, steps: int, tol: float
+) -> tuple[Array, Array]:
+    """Refine some points, or a null fit for each mask. Returns them, and their objectives."""
+    size, n = sample.Z.shape
+    masks = np.empty((0, n)) if masks is None else masks.astype(float, copy=False)
+    points = np.zeros((len(masks), size)) if points is None else points.copy()
+    values = np.empty(len(points))
+    work = np.empty((4, n)), np.empty((size * sample.direct + 2, size))
+    members = max(int(PATIENCE / _work(sample) / (steps + 1)), 1)
+    for first in range(0, len(points), members):
+        some = slice(first, first + members)
+        refine(sample, points[some], masks[some], opening, steps, tol, values[some], *work)
+    return points, values
+
+
+def _best(points: Array, values: Array, count: int, alike: float = 1e-9) -> tuple[Array, Array]:
+    """The lowest points, without those whose objective repeats another's."""
+    order = np.argsort(values, kind="stable")
+    ordered = values[order]
+    order = order[np.append(True, ordered[1:] > ordered[:-1] * (1 + alike))][:count]
+    return points[order], values[order]

@@ -21,6 +21,8 @@ class Loss(Declaration):
     convex: ClassVar[bool] = True
     #: Whether the loss ignores a shift of all residuals, and so leaves the intercept open.
     ignores_shift: ClassVar[bool] = False
+    #: Whether the high-breakdown search minimises this very loss, so that no pilot replaces it.
+    searched: ClassVar[bool] = False
 
     @property
     def degree(self) -> float:

@@ -1,1 +1,206 @@
-"""Losses with a high breakdown point."""
+"""The high-breakdown losses, and the S fit that gives them a scale and a start."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import optimize, special
+
+from convexreg.core.declaration import Rule
+from convexreg.core.scales import m_scale_each, trim_each
+from convexreg.core.subproblem import Design
+from convexreg.core.types import Array
+from convexreg.terms.base import ConcaveLoss, ConcaveVectorLoss
+from convexreg.terms.free_parameters import FreeParameters
+from convexreg.terms.penalties import L1
+
+
+def s_fit(context: Any) -> Any:
+    """The S fit within the model's constraints; the tuned S-lasso if there are too many columns."""
+    model, data = context.model, context.data
+    wide = data.p > (0.4 * data.n if model.penalties else data.n - 2)
+    changes = {"penalty": L1() if wide else None, "standardize": wide and "robust"}
+    return context.fit(model.unchecked(loss=SScale(), **changes))
+
+
+def s_scale(context: Any) -> float:
+    """The M-scale of `s_fit`, less the degrees of freedom that it used."""
+    fit = s_fit(context)
+    loss = fit.loss
+    if fit.model.penalty is not None:
+        used = SScale(df=np.count_nonzero(fit.coef) + fit.model.fit_intercept)
+        loss = used.total(fit.residuals[None] ** 2, context.data.weights)[0]
+    return context.floored(float(np.sqrt(2 * loss)))
+
+
+class SFitScale(Rule):
+    """``multiple * s**power`` for the scale s of an S fit, from which the loss then starts."""
+
+    multiple: float = 1.0
+    power: float = 1.0
+
+    def resolve(self, context: Any) -> float:
+        context.start_from(s_fit(context))
+        return self.multiple * s_scale(context) ** self.power
+
+
+class HighBreakdown(ConcaveVectorLoss):
+    """A loss whose penalties take their automatic scale from an S fit."""
+
+    def residual_scale(self, context: Any) -> float:
+        return s_scale(context)
+
+
+class Tukey(HighBreakdown, ConcaveLoss):
+    """Tukey's bisquare, (cs)²/6 · (1 − (1 − (r/cs)²)₊³).
+
+    By default the scale s and the start come from an S fit, which makes this the MM estimator.
+    c = 4.685 is 95% efficient under normal errors, and 3.44 is 85%.
+
+    >>> import convexreg as cr
+    >>> X, y = [[0], [1], [2], [3], [4], [5], [40]], [1, 3, 5, 7, 9, 11, 0]
+    >>> cr.fit(cr.Model(cr.Tukey()), X, y).coef.round(6).tolist()
+    [2.0]
+    """
+
+    c: float = 4.685
+    scale: Any = "auto"
+
+    automatic: ClassVar = {"scale": SFitScale()}
+
+    def check(self) -> None:
+        self.check_number("c")
+        self.check_number("scale")
+
+    def residual_scale(self, context: Any) -> float:
+        return s_scale(context) if self.rule("scale") else self.scale
+
+    def value(self, u: Array) -> Array:
+        edge = (self.c * self.scale) ** 2
+        x = np.minimum(u, edge) / edge
+        return edge / 6 * x * (3 - x * (3 - x))
+
+    def slope(self, u: Array) -> Array:
+        edge = (self.c * self.scale) ** 2
+        return (1 - np.minimum(u, edge) / edge) ** 2 / 2
+
+
+def _each(kernel: Callable[..., None], u: Array, weights: Array, share: float) -> tuple[Array, ...]:
+    """A scale of each member, and its gradient."""
+    totals, rows = np.empty(len(u)), np.empty(u.shape)
+    kernel(np.require(u, float, "CW"), np.require(weights, float, "CW"), share, totals, rows)
+    return totals, rows
+
+
+class Trimmed(HighBreakdown):
+    """The mean of the h smallest r²/2: least trimmed squares.
+
+    ``h`` is a count of rows or a fraction of them; by default ⌊0.75(n + 1)⌋. The share h/n of the
+    total weight is kept, so the row at the border may count in part.
+
+    >>> import convexreg as cr
+    >>> X, y = [[0], [1], [2], [3], [4], [5], [40]], [1, 3, 5, 7, 9, 11, 0]
+    >>> cr.fit(cr.Model(cr.Trimmed(5)), X, y).coef.round(6).tolist()
+    [2.0]
+    """
+
+    h: Any = None
+
+    smooth = False
+    searched = True
+
+    def check(self) -> None:
+        if self.h is not None and self.rule("h") is None:
+            self.check_number("h")
+            if self.h > 1 and self.h % 1:
+                raise ValueError(f"Trimmed: h must be a whole count or at most 1, not {self.h}.")
+
+    @property
+    def _counts(self) -> bool:
+        return isinstance(self.h, int) or (isinstance(self.h, float) and self.h > 1)
+
+    def share(self, n: int) -> float:
+        """The share of n rows that is kept."""
+        if self.h is None:
+            return 3 * (n + 1) // 4 / n
+        if self.h > n:
+            raise ValueError(f"Trimmed: h is {self.h}, but only {n} rows have a positive weight.")
+        return self.h / n if self._counts else self.h
+
+    def resized(self, old: int, new: int) -> Self:
+        return self.unchecked(h=max(round(self.share(old) * new), 1)) if self._counts else self
+
+    def whiten(self, design: Design, weights: Array) -> tuple[Design, Array]:
+        self.share(len(weights))
+        return design, weights
+
+    def total(self, u: Array, weights: Array) -> Array:
+        return _each(trim_each, u, weights, self.share(len(weights)))[0] / 2
+
+    def gradient(self, u: Array, weights: Array) -> Array:
+        return _each(trim_each, u, weights, self.share(len(weights)))[1] / 2
+
+
+class SScale(HighBreakdown):
+    """σ²/2 for the bisquare M-scale σ of the residuals: the S estimator.
+
+    σ solves Σρ(r/σ) = breakdown · (n − df), and estimates the deviation of normal errors.
+
+    Parameters
+    ----------
+    breakdown
+        The share of outliers that the fit withstands, up to 0.5. Under normal errors 0.5 is 29%
+        efficient, and 0.25 is 76%.
+    df
+        By default the number of free, unpenalised parameters.
+
+    Examples
+    --------
+    >>> import convexreg as cr
+    >>> X, y = [[0], [1], [2], [3], [4], [5], [40]], [1, 3, 5, 7, 9, 11, 0]
+    >>> cr.fit(cr.Model(cr.SScale()), X, y).coef.round(6).tolist()
+    [2.0]
+    """
+
+    breakdown: float = 0.5
+    df: Any = "auto"
+
+    automatic: ClassVar = {"df": FreeParameters()}
+    searched = True
+
+    def check(self) -> None:
+        self.check_number("breakdown", 0, 0.5, closed="right")
+        self.check_number("df", closed="left")
+
+    @property
+    def c(self) -> float:
+        """The number of scales beyond which a residual has no weight."""
+        return _consistent_edge(self.breakdown)
+
+    def level(self, n: int) -> float:
+        """The mean of ρ that defines the scale of n rows."""
+        return self.breakdown * max(1 - self.df / n, 1 / n)
+
+    def resized(self, old: int, new: int) -> Self:
+        return self if self.rule("df") else self.unchecked(df=self.df * new / old)
+
+    def total(self, u: Array, weights: Array) -> Array:
+        return _each(m_scale_each, u, weights, self.level(len(weights)))[0] / (2 * self.c**2)
+
+    def gradient(self, u: Array, weights: Array) -> Array:
+        return _each(m_scale_each, u, weights, self.level(len(weights)))[1] / (2 * self.c**2)
+
+
+def _inner_moments(c: float, count: int) -> Array:
+    """E[(z/c)^2k; |z| ≤ c] of a standard normal z, for k below ``count``."""
+    k = np.arange(count)
+    return (2 / c**2) ** k * special.poch(0.5, k) * special.gammainc(k + 0.5, c**2 / 2)
+
+
+@cache
+def _consistent_edge(breakdown: float) -> float:
+    def excess(c: float) -> float:
+        return special.erfc(c / 2**0.5) + _inner_moments(c, 4) @ [0, 3, -3, 1] - breakdown
+
+    return optimize.brentq(excess, 1, 2 / breakdown**0.5, xtol=1e-14)

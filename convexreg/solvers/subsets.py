@@ -1,0 +1,210 @@
+"""The kernels of the high-breakdown search: many starts, and a few cheap steps from each.
+
+They minimise a trimmed or an S loss, with L1 and ridge weights and bounds, on a small dense
+sample. A step reweights the rows by the loss's gradient, and lowers that weighted sum of squares:
+by a Cholesky solve if nothing has a kink, otherwise by coordinate descent. No step raises the
+objective, and none need be exact, since the points found are only starts.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from convexreg.core.scales import kernel, m_scale, trim
+from convexreg.core.types import Array
+from convexreg.solvers.squares.columns import add_scaled, inner
+
+#: What a member's mask of row weights is for: nothing; a squares fit; a least absolute
+#: deviations fit; a step on only some of the rows that the point trusts.
+PLAIN, SUBSET, MEDIAN, SHAKE = range(4)
+MEDIAN_STEPS = 12
+
+
+class Sample(NamedTuple):
+    #: A row for each column of the design. The first multiplies the intercept, or is zero.
+    Z: Array
+    y: Array
+    weights: Array
+    l1: Array
+    ridge: Array
+    lower: Array
+    upper: Array
+    #: The share that trimming keeps, or the level of the M-scale.
+    share: float
+    #: The M-scale's c², or 0 for trimming.
+    edge: float
+    #: Whether steps are Cholesky solves.
+    direct: bool
+
+
+@kernel
+def interpolate(Z: Array, y: Array, picks: Array, thetas: Array, work: Array) -> None:
+    """Fit each member through as many independent rows as there are: its picks, then the next.
+
+    Gaussian elimination keeps the directions that leave the rows so far on the fit. A row that
+    none of them moves is passed over, so a rare dummy always gets a row of its own.
+    """
+    size, n = Z.shape
+    z, moves = work[size], work[size + 1]
+    for member in range(len(thetas)):
+        theta, free = thetas[member], size
+        for a in range(size):
+            theta[a] = 0
+            for b in range(size):
+                work[a, b] = a == b
+        for attempt in range(size + n):
+            i = picks[member, attempt] if attempt < size else (picks[member, 0] + attempt) % n
+            for j in range(size):
+                z[j] = Z[j, i]
+            pivot = 0
+            for a in range(free):
+                moves[a] = inner(work[a], z)
+                pivot = a if abs(moves[a]) > abs(moves[pivot]) else pivot
+            if moves[pivot] ** 2 <= 1e-18 * inner(z, z):
+                continue
+            free, along, rate = free - 1, work[pivot], 1 / moves[pivot]
+            add_scaled(theta, (y[i] - inner(theta, z)) * rate, along)
+            for a in range(free + 1):
+                if a != pivot:
+                    add_scaled(work[a], -moves[a] * rate, along)
+            for j in range(size):
+                along[j] = work[free, j]
+            if free == 0:
+                break
+
+
+@kernel
+def refine(
+    sample: Sample,
+    thetas: Array,
+    masks: Array,
+    opening: int,
+    steps: int,
+    tol: float,
+    values: Array,
+    by_row: Array,
+    by_column: Array,
+) -> None:
+    """Give each member its opening, then steps until its objective falls by less than ``tol``."""
+    residuals, u, rows, spare = by_row[0], by_row[1], by_row[2], by_row[3]
+    lead = 0 if opening == PLAIN else MEDIAN_STEPS if opening == MEDIAN else 1
+    for member in range(len(thetas)):
+        theta, value, scale = thetas[member], np.inf, 0.0
+        for step in range(-lead, steps + 1):
+            for i in range(len(u)):
+                residuals[i] = sample.y[i]
+            penalty = 0.0
+            for j in range(len(theta)):
+                if theta[j] != 0:
+                    add_scaled(residuals, -theta[j], sample.Z[j])
+                    penalty += abs(theta[j]) * sample.l1[j] + theta[j] ** 2 * sample.ridge[j] / 2
+            for i in range(len(u)):
+                u[i] = residuals[i] * residuals[i]
+            if sample.edge:
+                scale = m_scale(u, sample.weights, sample.share, scale, np.sqrt(tol), rows)
+                loss, factor = scale / (2 * sample.edge), 1 / sample.edge
+            else:
+                loss, factor = trim(u, sample.weights, sample.share, rows) / 2, 1.0
+            if step < 0:
+                factor *= _mask(rows, masks[member], opening, sample.weights, u, loss)
+            else:
+                last, value = value, loss + penalty
+                if step == steps or not last - value > tol * value:
+                    break
+            for i in range(len(u)):
+                rows[i] *= factor
+            if sample.direct:
+                # Up to twice a step still descends, and an S fit's own steps fall far short.
+                stretch = 1.8 if sample.edge and step > 1 else 1.0
+                _solve(sample, rows, residuals, theta, stretch, spare, by_column)
+            else:
+                _sweep(sample, rows, residuals, theta, tol * (loss + penalty), by_column)
+        values[member] = value
+
+
+@kernel
+def _mask(rows: Array, mask: Array, opening: int, weights: Array, u: Array, loss: float) -> float:
+    """Set the rows' weights for an opening, and return the factor that restores their sum."""
+    before, after, near = 0.0, 0.0, loss / 10 + 1e-200
+    for i in range(len(rows)):
+        before += rows[i]
+        rows[i] = mask[i] * (rows[i] if opening == SHAKE else weights[i])
+        if opening == MEDIAN:
+            rows[i] /= np.sqrt(u[i] + near)
+        after += rows[i]
+    return before / after if after > 0 else 0.0
+
+
+@kernel
+def _solve(
+    sample: Sample,
+    rows: Array,
+    residuals: Array,
+    theta: Array,
+    stretch: float,
+    weighted: Array,
+    work: Array,
+) -> None:
+    """A Newton step. A column that depends on earlier ones keeps its coefficient."""
+    Z, size = sample.Z, len(theta)
+    step, inverse = work[size], work[size + 1]
+    for a in range(size):
+        z, factor = Z[a], work[a]
+        for i in range(len(rows)):
+            weighted[i] = rows[i] * z[i]
+        for b in range(a):
+            factor[b] = (inner(weighted, Z[b]) - inner(factor[:b], work[b])) * inverse[b]
+        norm = inner(weighted, z) + sample.ridge[a]
+        pivot = norm - inner(factor[:a], factor)
+        inverse[a] = 1 / np.sqrt(pivot) if pivot > 1e-12 * norm else 0.0
+        pull = inner(weighted, residuals) - sample.ridge[a] * theta[a]
+        step[a] = (pull - inner(factor[:a], step)) * inverse[a]
+    for a in range(size - 1, -1, -1):
+        change = step[a] * inverse[a]
+        theta[a] += stretch * change
+        add_scaled(step[:a], -change, work[a])
+
+
+@kernel
+def _sweep(
+    sample: Sample, rows: Array, residuals: Array, theta: Array, enough: float, work: Array
+) -> None:
+    """Coordinate descent, on columns centred by the rows' weights, until gains are small."""
+    Z, means, norms = sample.Z, work[0], work[1]
+    mass = inner(rows, Z[0])
+    share = 1 / mass if mass > 0 else 0.0
+    shift = inner(rows, residuals) * share
+    theta[0] += shift
+    add_scaled(residuals, -shift, Z[0])
+    for j in range(len(theta)):
+        norms[j] = -1
+    first = 0.0
+    for sweep in range(40):
+        gain = 0.0
+        for j in range(1, len(theta)):
+            if theta[j] == 0 and sweep % 8 != 0:
+                continue
+            z, pull, l1 = Z[j], 0.0, sample.l1[j]
+            for i in range(len(rows)):
+                pull += rows[i] * residuals[i] * z[i]
+            if theta[j] == 0 and abs(pull) <= l1:
+                continue
+            if norms[j] < 0:
+                mean, norm = inner(rows, z) * share, 0.0
+                for i in range(len(rows)):
+                    norm += rows[i] * (z[i] - mean) ** 2
+                means[j], norms[j] = mean, norm if norm > 1e-20 * mass * mean**2 else 0.0
+            curvature, target = norms[j] + sample.ridge[j], pull + norms[j] * theta[j]
+            if curvature == 0 and l1 == 0:
+                continue
+            new = np.copysign(max(abs(target) - l1, 0.0), target) / curvature if norms[j] else 0.0
+            new = min(max(new, sample.lower[j]), sample.upper[j])
+            change, mean = new - theta[j], means[j]
+            for i in range(len(rows)):
+                residuals[i] -= change * (z[i] - mean)
+            theta[j] = new
+            theta[0] -= change * mean
+            gain += curvature * change * change
+        first = gain if sweep == 0 else first
+        if gain <= max(enough / 10, first / 300):
+            return

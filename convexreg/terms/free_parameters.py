@@ -1,0 +1,69 @@
+"""How many parameters a model fits without any penalty."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from convexreg.core.data import Data, dense
+from convexreg.core.declaration import Rule
+from convexreg.core.scaling import scaled_design
+from convexreg.core.types import Array
+from convexreg.terms.base import Shrinkage
+from convexreg.terms.constraints import Equality
+
+#: Of more free columns than this, each counts: their rank would cost more than the fit.
+MOST_COLUMNS = 2000
+
+
+class FreeParameters(Rule):
+    """The rank of the design in the directions that no penalty or equality acts on."""
+
+    def resolve(self, context: Any) -> int:
+        model, data = context.model, context.data
+        free = np.ones(data.p, bool)
+        tied = [each.sides(data)[0] for each in model.constraints if isinstance(each, Equality)]
+        for term in model.penalties:
+            if not isinstance(term, Shrinkage) or term.alpha == 0:
+                continue
+            if term.operator is None:
+                free &= _unpenalised(term, data)
+            else:
+                tied.append(data.matrix(term.operator, f"{type(term).__name__}: operator"))
+        count = int(free.sum())
+        if not 0 < count <= MOST_COLUMNS:
+            return count + model.fit_intercept
+        columns = Data(data.X if count == data.p else data.X[:, free], data.y, data.weights)
+        design, scaling = scaled_design(columns, 1, model.fit_intercept)
+        Z = design.Z if model.fit_intercept else design.Z[:, 1:]
+        # Rows of equal size keep a far one from hiding the others.
+        sizes = np.sqrt((Z * Z).sum(axis=1))
+        Z = Z * (1 / np.where(sizes > 0, sizes, 1.0))[:, None]
+        gram = dense(Z.T @ Z)
+        if tied:
+            rows = np.vstack([dense(matrix[:, free]) for matrix in tied]) / scaling.scale
+            basis = linalg.null_space(rows)
+            basis = linalg.block_diag(1.0, basis) if model.fit_intercept else basis
+            gram = basis.T @ gram @ basis
+        norms = np.sqrt(np.maximum(np.diag(gram), 1e-150))
+        return int(np.count_nonzero(np.linalg.eigvalsh(gram / norms / norms[:, None]) > 1e-12))
+
+
+def _unpenalised(term: Shrinkage, data: Data) -> Array:
+    """The columns that have no group, or a weight of zero."""
+    name = type(term).__name__
+    weights = None if term.rule("weights") else term.weights
+    if term.rule("groups"):
+        return np.zeros(data.p, bool)
+    if term.groups is None:
+        return data.per_column(1.0 if weights is None else weights, f"{name}: weights", 1.0) == 0
+    labels = term.groups
+    labels = data.by_name(labels, f"{name}: groups", None) if isinstance(labels, dict) else labels
+    codes, names = pd.factorize(np.array(labels, dtype=object).ravel(), sort=True)
+    if isinstance(weights, dict):
+        weights = [weights.get(label, 1.0) for label in names]
+    if len(codes) != data.p:
+        # Placing the penalty will say what is wrong.
+        return np.zeros(data.p, bool)
+    return (codes < 0) | np.isin(codes, np.flatnonzero(np.equal(weights, 0)))
