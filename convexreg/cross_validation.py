@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GroupKFold, check_cv
 
 from convexreg.core.data import Data
 from convexreg.core.types import Array
@@ -41,6 +41,9 @@ class CrossValidation(Scorer):
         rows = np.arange(data.n)
         if cv is None or isinstance(cv, Integral):
             rows = np.flatnonzero(data.weights)
+            cv = cv if groups is None else GroupKFold(5 if cv is None else cv)
+        if groups is not None and len(groups) != data.n:
+            raise ValueError(f"groups has {len(groups)} labels, but X has {data.n} rows.")
         groups = None if groups is None else np.asarray(groups)[rows]
         splits = check_cv(cv).split(rows[:, None], data.y[rows], groups)
         self.folds = [(rows[train], rows[test]) for train, test in splits]
@@ -96,7 +99,7 @@ def _score_fold(
         levels = intercepts if scoring is None else central
         points = map(objective.to_theta, path.coefs, levels)
         return np.concatenate([objective.score(theta, spread) for theta in points])
-    scorer = check_scoring(_Predictions(), scoring)
+    scorer = get_scorer(scoring)
     uneven = {"sample_weight": held_out.weights} if np.ptp(held_out.weights) else {}
     fitted = (_Predictions(coef, b0) for coef, b0 in zip(path.coefs, central, strict=True))
     return -np.array([scorer(each, held_out.X, held_out.y, **uneven) for each in fitted])

@@ -98,7 +98,8 @@ def tune(
         ``"ebic"``, ``"bic"``, ``"aic"`` or ``"cv"``. The default is ``"cv"`` if an argument of
         cross-validation is given, and otherwise ``"ebic"``.
     cv, groups
-        A number of folds (5, unshuffled) or a scikit-learn splitter, and the rows' labels for it.
+        A number of folds (5, unshuffled) or a scikit-learn splitter, and labels of rows that
+        must stay together.
     scoring
         What scores the held-out rows: a loss, or a scikit-learn scorer or its name. By default
         the model's own loss.

@@ -136,3 +136,14 @@ def test_the_majorizer_touches_at_its_point_and_lies_above(loss):
     assert (
         least < pinned.solve("CLARABEL") == pytest.approx(cr.objective(model, X, y, at), rel=1e-6)
     )
+
+
+def test_a_constraint_may_have_variables_of_its_own():
+    def budget(coef):
+        sizes = cp.Variable(4)
+        return [cp.abs(coef) <= sizes, cp.sum(sizes) <= 1]
+
+    X, y, _ = base(0)
+    model = cr.Model(cr.Squared(), None, [budget])
+    assert np.abs(cr.fit(model, X, y).coef).sum() == pytest.approx(1)
+    assert cr.crosscheck(model, X, y).table["subproblem_excess"].max() < 1e-7

@@ -197,3 +197,12 @@ def test_check_term_names_the_fault(term, cause):
 def test_fit_refuses_a_nonconvex_expression():
     with pytest.raises(ValueError, match=r"Bumpy\.expression is not convex"):
         cr.fit(cr.Model(Bumpy()), X, Y)
+
+
+def test_an_explicit_dataclass_still_prints_and_compares_as_a_term():
+    @dataclass(frozen=True)
+    class Own(cr.MCP):
+        width: float = 2.0
+
+    assert Own(0.1, weights=np.ones(3)) == Own(0.1, weights=np.ones(3)) != Own(0.1)
+    assert repr(Own(0.1, width=5.0)) == "Own(0.1, width=5.0)"

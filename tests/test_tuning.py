@@ -220,3 +220,10 @@ def test_the_cvxpy_route_traces_the_same_path(penalty):
     own, conic = (cr.path(model, X, y, n_alphas=8, solver=solver) for solver in ("auto", "cvxpy"))
     np.testing.assert_allclose(own.alphas, conic.alphas, rtol=1e-6)
     np.testing.assert_allclose(own.objectives, conic.objectives, rtol=1e-6)
+
+
+def test_rows_of_one_group_stay_in_one_fold():
+    X, y, _ = base(0)
+    model, groups = cr.Model(cr.Squared(), cr.L1()), np.arange(60) % 7
+    plain, split = (cr.tune(model, X, y, cv=cv, groups=groups) for cv in (3, GroupKFold(3)))
+    np.testing.assert_array_equal(plain.fold_scores, split.fold_scores)

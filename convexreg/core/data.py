@@ -87,10 +87,19 @@ def check_design(X: Any) -> tuple[Matrix, Names]:
     names = None
     if isinstance(X, pd.DataFrame):
         names, X = tuple(X.columns), _numbers(X, "X")
-    X = check_array(X, accept_sparse=("csc", "csr"), dtype=np.float64, input_name="X")
+    X = _checked(X, "X", accept_sparse=("csc", "csr"))
     if sparse.issparse(X):
         X = sparse.csc_array(X) if X.format == "csc" else sparse.csr_array(X)
     return X, names
+
+
+def _checked(values: Any, argument: str, **options: Any) -> Any:
+    if np.ma.is_masked(values):
+        raise ValueError(f"{argument} has masked entries: drop their rows, or fill them.")
+    try:
+        return check_array(values, dtype=np.float64, input_name=argument, **options)
+    except ValueError as error:
+        raise ValueError(f"{argument}: {error}") from None
 
 
 def _numbers(table: pd.DataFrame, argument: str) -> Array:
@@ -117,7 +126,7 @@ def _check_column(values: Any, argument: str, X: Any, n: int) -> Array:
                 f"{argument}.loc[X.index], or pass {argument}.to_numpy() to go by position."
             )
         values = _numbers(pd.DataFrame(values), argument)
-    column = check_array(values, ensure_2d=False, dtype=np.float64, input_name=argument)
+    column = _checked(values, argument, ensure_2d=False, ensure_min_samples=0)
     if column.shape not in ((n,), (n, 1)):
         raise ValueError(f"{argument} has shape {column.shape}, but X has {n} rows.")
     return column.ravel()

@@ -27,6 +27,9 @@ class Declaration:
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
         # The base class guards these, and an explicit @dataclass must find them free.
         del cls.__setattr__, cls.__delattr__
+        # It must find these taken, since its own versions fail on arrays.
+        for name in ("__eq__", "__hash__", "__repr__"):
+            setattr(cls, name, getattr(cls, name))
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
         cls._fields = tuple(sorted(fields, key=lambda field: field.kw_only is True))
 

@@ -15,6 +15,9 @@ from convexreg.core.location import robust_spread, typical_size
 from convexreg.core.subproblem import Design
 from convexreg.core.types import Array
 
+#: Beyond this size, or its reciprocal, squares of products leave the range of floats.
+LARGEST = 1e70
+
 
 @dataclass(eq=False)
 class Scaling:
@@ -61,7 +64,13 @@ def scaled_design(
         if center:
             scaling.offset = float(np.partition(data.y, (n - 1) // 2)[(n - 1) // 2])
     y = data.y - scaling.offset
-    return Design(Z, y, typical_size(y) or abs(scaling.offset) or 1.0, levels), scaling
+    spread = typical_size(y) or abs(scaling.offset) or 1.0
+    if math.isnan(scaling.scale.sum()) or not 1 / LARGEST < spread < LARGEST:
+        raise ValueError(
+            f"The spread of y and of each column of X must lie between {1 / LARGEST:g} and "
+            f"{LARGEST:g}, or be zero. Change their units."
+        )
+    return Design(Z, y, spread, levels), scaling
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
@@ -77,8 +86,10 @@ def _scale_columns(
             column[i] -= shift
         for i in range(len(column)):
             squares += column[i] * column[i]
-        empty[j] = squares == 0
-        if squares > 0:
+        if not n / LARGEST**2 < squares < n * LARGEST**2:
+            empty[j] = not column.any()
+            scale[j] = 1.0 if empty[j] else np.nan
+        else:
             scale[j] = 2.0 ** math.floor(math.log2(squares / n) / 2 + 0.5)
             factor = 1 / scale[j]
             for i in range(len(column)):

@@ -120,10 +120,20 @@ class Region:
             inside &= (slopes @ self.inequality.A.T - self.inequality.b <= slack).all(axis=1)
         for function in self.functions:
             for member, point in enumerate(slopes):
-                for constraint in function(cp.Constant(point)):
-                    size = max(np.abs(side.value).max() for side in constraint.args)
-                    inside[member] &= np.max(constraint.residual) <= 1e-6 * size + 1e-9
+                inside[member] &= _satisfies(function, point, slack[member, 0])
         return inside
+
+
+def _satisfies(function: Callable[[Expression], list[Any]], point: Array, slack: float) -> bool:
+    constraints = function(cp.Constant(point))
+    if not any(constraint.variables() for constraint in constraints):
+        sizes = [max(np.abs(side.value).max() for side in each.args) for each in constraints]
+        pairs = zip(constraints, sizes, strict=True)
+        return all(np.max(each.residual) <= 1e-6 * size + 1e-9 for each, size in pairs)
+    # The function has variables of its own, so look for the nearest point that it allows.
+    move = cp.Variable(len(point))
+    nearest = cp.Problem(cp.Minimize(cp.norm_inf(move)), function(point + 1e7 * slack * move))
+    return nearest.solve(cp.CLARABEL) <= 1e-7
 
 
 class Weights(NamedTuple):

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from convexreg.core.data import check_design
 from convexreg.core.types import Array
 from convexreg.estimators.base import Estimator
 from convexreg.model import Model
@@ -73,7 +74,9 @@ class Regressor(Estimator):
 
     def predict(self, X: Any) -> Array:
         check_is_fitted(self)
-        return self.fit_.predict(validate_data(self, X, reset=False, accept_sparse=("csr", "csc")))
+        values, _ = check_design(X)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return self.fit_.predict(values)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -23,6 +23,9 @@ from convexreg.model import Model
 from convexreg.results import Fit, Path
 from convexreg.solvers.router import Router
 
+#: The most strengths on an automatic grid.
+MAX_FITS = 100_000
+
 
 @dataclass
 class Settings:
@@ -170,8 +173,9 @@ class Task:
             return Grid(_checked(alphas, len(varied)))
         if n_alphas is None:
             n_alphas = 100 if len(varied) == 1 else 10
-        elif type(n_alphas) is not int or n_alphas < 1:
-            check_scalar(n_alphas, "n_alphas", Integral, min_val=1)
+        elif type(n_alphas) is not int or n_alphas < 1 or n_alphas ** len(varied) > MAX_FITS:
+            most = int(MAX_FITS ** (1 / len(varied)))
+            check_scalar(n_alphas, "n_alphas", Integral, min_val=1, max_val=most)
         n, p = self.objective.data.X.shape
         if eps is None:
             eps = 1e-2 if p >= n else 1e-4

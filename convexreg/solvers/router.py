@@ -30,8 +30,8 @@ class Router:
     def __init__(self, solver: Any = "auto") -> None:
         if isinstance(solver, type) and issubclass(solver, Solver):
             self.route: tuple[type[Solver], ...] = (solver,)
-        elif isinstance(solver, str) and solver in ROUTES:
-            self.route = ROUTES[solver]
+        elif isinstance(solver, str) and solver.lower() in ROUTES:
+            self.route = ROUTES[solver := solver.lower()]
         else:
             raise ValueError(f"solver must be one of {list(ROUTES)}, not {solver!r}.")
         self.label = getattr(solver, "name", solver)

@@ -13,6 +13,9 @@ from convexreg.core.subproblem import Design
 from convexreg.core.types import Array
 from convexreg.terms.base import Loss, ResidualScale
 
+#: The solvers factor a matrix with a row for each level.
+MAX_LEVELS = 1000
+
 
 class Squared(Loss):
     """r²/2. With ``cov=V``, a matrix or a vector of variances, r'V⁻¹r/(2n)."""
@@ -85,6 +88,8 @@ class CompositeQuantile(_Kinked):
     taus: Any = 9
 
     def check(self) -> None:
+        if isinstance(self.taus, Integral):
+            self.check_number("taus", 1, MAX_LEVELS, closed="both")
         if self.rule("taus") is None and not (self._taus and all(0 < t < 1 for t in self._taus)):
             raise ValueError(
                 "CompositeQuantile: taus must be a positive count, or levels strictly between 0 "
