@@ -19,7 +19,7 @@ from convexreg.fitting.task import Settings, Task
 from convexreg.model import Model
 from convexreg.results import Fit
 from convexreg.solvers.conic import BACK_ENDS, Cvxpy
-from convexreg.solvers.router import HANDWRITTEN, Router
+from convexreg.solvers.router import CLASSIC, HANDWRITTEN, Router
 
 #: How many of a non-convex run's subproblems every solver is given.
 SAMPLE = 6
@@ -123,7 +123,7 @@ def crosscheck(
 
 
 def _default_solvers(subproblems: list[tuple[Subproblem, Weights]]) -> list[str]:
-    own = [s for s in HANDWRITTEN if not any(s.declines(*each) for each in subproblems)]
+    own = [s for s in HANDWRITTEN + CLASSIC if not any(s.declines(*each) for each in subproblems)]
     back_ends = [
         solver
         for name, solver in BACK_ENDS.items()

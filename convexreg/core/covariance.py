@@ -47,11 +47,18 @@ def root(cov: Any, argument: str) -> Array:
 
 def check_semidefinite(cov: Any, argument: str) -> None:
     """Raise unless a covariance is positive semidefinite, whatever the units of its rows."""
-    cov = as_square(as_floats(dense(cov), argument))
+    cov = as_floats(dense(cov), argument)
+    if not np.isfinite(cov).all() or (cov.ndim < 2 and (cov < 0).any()):
+        raise ValueError(f"{argument} must be finite and positive semidefinite.")
+    if cov.ndim < 2:
+        return
     if cov.shape != (len(cov), len(cov)):
         raise ValueError(f"{argument} must be square, not {cov.shape}.")
     variances = np.diagonal(cov)
-    root(cov + np.diag(1e-9 * variances + (variances == 0) * 1e-200), argument)
+    try:
+        root(cov + np.diag(1e-9 * variances + (variances == 0) * 1e-200), argument)
+    except ValueError:
+        raise ValueError(f"{argument} is not symmetric and positive semidefinite.") from None
 
 
 def as_square(cov: Any, order: int = 1) -> Array:

@@ -55,9 +55,11 @@ class Data:
         return [mapping.get(name, default) for name in names]
 
     def matrix(self, value: Any, argument: str) -> Matrix:
-        """A matrix that acts on the coefficients. A DataFrame or a mapping may name its columns."""
+        """A matrix that acts on the coefficients. A DataFrame or mappings may name its columns."""
         if isinstance(value, Mapping):
             value = self.by_name(value, argument, 0.0)
+        elif isinstance(value, tuple) and value and all(isinstance(r, Mapping) for r in value):
+            value = [self.by_name(row, argument, 0.0) for row in value]
         elif isinstance(value, pd.DataFrame) and self.names is not None:
             value = np.column_stack(
                 self.by_name(dict(value.items()), argument, np.zeros(len(value)))

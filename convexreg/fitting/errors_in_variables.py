@@ -7,13 +7,15 @@ Gauss-Newton's instead: an ordinary weighted fit on a corrected design, then a l
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import linalg, sparse
 
 from convexreg.core import covariance
 from convexreg.core.atoms import Ratio
-from convexreg.core.data import as_floats, dense
+from convexreg.core.data import Data, as_floats, dense
 from convexreg.core.subproblem import Design, Solution, Subproblem, Weights
 from convexreg.core.types import Array
 from convexreg.fitting.objective import Objective
@@ -38,16 +40,18 @@ class ErrorsObjective(Objective):
             x_var = x_var / self.scaling.scale**2
         else:
             cov = data.matrix(
-                covariance.as_square(loss.column_cov), "ErrorsInVariables: column_cov"
+                covariance.as_square(_by_name(loss.column_cov, data), data.p),
+                "ErrorsInVariables: column_cov",
             )
             spectrum, axes = linalg.eigh(cov / np.outer(self.scaling.scale, self.scaling.scale))
             self.mix = np.sqrt(np.maximum(spectrum, 0))[:, None] * axes.T
         loss.holds_rows("y_var", data.n)
-        y_var = as_floats(loss.y_var, "y_var")
+        y_var = as_floats(dense(loss.y_var), "y_var")
+        loss.holds_rows("row_cov", data.n)
+        row_cov = as_floats(1.0 if loss.row_cov is None else dense(loss.row_cov), "row_cov")
         if not loss.mixes_rows:
-            self.ratios = x_var / y_var.reshape(-1, 1)
+            self.ratios = x_var * (row_cov / y_var).reshape(-1, 1)
             return design, data.weights / y_var
-        row_cov = loss.row_cov if loss.holds_rows("row_cov", data.n) else loss.row_cov or 1.0
         each, axes = linalg.eigh(*(covariance.as_square(cov, data.n) for cov in (row_cov, y_var)))
         self.ratios = np.maximum(each, 0)[:, None] * x_var
         return covariance.mixed(design, data.weights, lambda rows: axes.T @ rows)
@@ -95,8 +99,13 @@ class ErrorsObjective(Objective):
         return replace(self.problem, design=corrected), weights
 
     def fault(self, theta: Array, strengths: Array) -> str | None:
-        further = self.value(2 * theta, strengths) <= self.value(theta, strengths) * (1 + 1e-9)
-        if further[0] and self.variances(theta).max() > 1e4 and self.feasible(2 * theta)[0]:
+        if self.variances(theta).max() <= 1e4 or not self.feasible(2 * theta)[0]:
+            return None
+        both = np.concatenate([theta, 2 * theta])
+        (here, further), penalties = self.value(both, strengths), self.penalty(both, strengths)
+        # On collinear columns the loss falls to zero, so it is measured against a poor fit's.
+        poor = self.rows.sum() * min(self.design.spread**2, 1 / self.ratios.max())
+        if further - here <= 1e-9 * (here + poor * (np.ptp(penalties) == 0)):
             return (
                 "The minimum is not attained: the objective falls as the coefficients grow. "
                 "Add a penalty, or check x_var and y_var."
@@ -107,11 +116,15 @@ class ErrorsObjective(Objective):
         """The fit that ignores the errors in X, and total least squares at the mean variances."""
         ordinary = tangent.opening(None, strengths).theta
         design, free = self.design, np.setdiff1d(np.arange(self.design.size), self.held)
-        if not len(free) < min(self.data.n, 1000):
+        if not 0 < len(free) < min(self.data.n, 1000):
             return ordinary
-        mix = np.eye(self.data.p) if self.mix is None else self.mix
-        noise = linalg.block_diag(0, mix.T * self.ratios.mean(axis=0) @ mix, design.spread**-2)
-        noise = noise[np.ix_(*[np.append(free, design.size)] * 2)]
+        slopes, ratios = free[free > 0] - 1, self.ratios.mean(axis=0)
+        if self.mix is None:
+            noise = np.diag(ratios[slopes])
+        else:
+            noise = self.mix[:, slopes].T * ratios @ self.mix[:, slopes]
+        exact = np.zeros((len(free) - len(slopes),) * 2)
+        noise = linalg.block_diag(exact, noise, design.spread**-2)
         table = np.column_stack([dense(design.Z[:, free]), design.y / design.spread])
         gram = table.T * (self.rows[0] / self.rows.sum()) @ table
         axis = linalg.eigh(noise, gram + 1e-12 * np.eye(len(gram)))[1][:, -1]
@@ -122,6 +135,14 @@ class ErrorsObjective(Objective):
             -axis[:-1] * design.spread / np.copysign(max(abs(axis[-1]), least), axis[-1])
         )
         return np.concatenate([ordinary, total])
+
+
+def _by_name(cov: Any, data: Data) -> Any:
+    """A covariance of named columns in the order of X, with zeros for those that it leaves out."""
+    if not isinstance(cov, pd.DataFrame) or data.names is None:
+        return cov
+    rows = data.matrix(cov, "ErrorsInVariables: column_cov")
+    return data.matrix(pd.DataFrame(rows.T, columns=cov.index), "ErrorsInVariables: column_cov")
 
 
 class ConvexConcave(Tangent):

@@ -215,7 +215,10 @@ class Task:
 
     def trace(self, alphas: Array, run: Run) -> Path:
         """A run on a grid as a `Path`."""
-        if not run.converged.all():
+        weakest = None if self.model.convex else self.strengths_at(alphas[-1:])
+        if weakest is not None and (fault := self.objective.fault(run.theta[-1:], weakest)):
+            warnings.warn(f"At the path's end: {fault}", ConvergenceWarning, stacklevel=4)
+        elif not run.converged.all():
             self._warn(f"Of the {len(alphas)} fits, {np.count_nonzero(~run.converged)}")
         coefs, intercepts = self.objective.to_user(run.theta)
         intercepts = np.asarray(_plain(self.model, intercepts))

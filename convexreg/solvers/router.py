@@ -10,12 +10,15 @@ from convexreg.core.types import Array
 from convexreg.solvers.admm import Admm
 from convexreg.solvers.conic import BACK_ENDS, Cvxpy
 from convexreg.solvers.groups import BlockDescent
+from convexreg.solvers.multiplicative import Multiplicative
 from convexreg.solvers.simplex import Simplex
 from convexreg.solvers.squares import ActiveSet, ClosedForm
 
 #: The hand-written solvers, fastest first.
 HANDWRITTEN: tuple[type[Solver], ...] = (ActiveSet, Simplex, ClosedForm, BlockDescent, Admm)
-_NAMED: tuple[type[Solver], ...] = (*HANDWRITTEN, Cvxpy, *BACK_ENDS.values())
+#: Those that are for comparison, and run only when named.
+CLASSIC: tuple[type[Solver], ...] = (Multiplicative,)
+_NAMED: tuple[type[Solver], ...] = (*HANDWRITTEN, *CLASSIC, Cvxpy, *BACK_ENDS.values())
 
 ROUTES: dict[str, tuple[type[Solver], ...]] = {
     "auto": (*HANDWRITTEN, Cvxpy),

@@ -7,7 +7,7 @@ import numpy as np
 
 from convexreg.core import covariance
 from convexreg.core.atoms import Atom, Square
-from convexreg.core.data import as_floats
+from convexreg.core.data import as_floats, dense
 from convexreg.core.types import Array
 from convexreg.terms.base import Loss
 
@@ -46,13 +46,13 @@ class ErrorsInVariables(Loss):
             covariance.root(self.y_var, "ErrorsInVariables: y_var")
         if self.rule("x_var") is None:
             given = list(self.x_var.values()) if isinstance(self.x_var, dict) else self.x_var
-            x_var = as_floats(given, "ErrorsInVariables: x_var")
+            x_var = as_floats(dense(given), "ErrorsInVariables: x_var")
             if not ((x_var >= 0) & (x_var < np.inf)).all():
                 raise ValueError("ErrorsInVariables: x_var must be finite and not negative.")
             if (x_var.ndim and self.column_cov is not None) or (x_var.ndim > 1 and self.mixes_rows):
                 raise ValueError(
                     "ErrorsInVariables: x_var must be one number beside column_cov, and at most "
-                    "one a column beside row_cov or a matrix y_var."
+                    "one a column beside a matrix row_cov or y_var."
                 )
         for name in ("column_cov", "row_cov"):
             if getattr(self, name) is not None:
@@ -60,7 +60,7 @@ class ErrorsInVariables(Loss):
 
     @property
     def mixes_rows(self) -> bool:
-        return self.row_cov is not None or np.ndim(self.y_var) == 2
+        return np.ndim(self.row_cov) == 2 or np.ndim(self.y_var) == 2
 
     def cut(self, name: str, rows: Array) -> Array:
         if name == "x_var":
