@@ -9,8 +9,10 @@ from convexreg.core.declaration import Rule
 from convexreg.core.errors import SolveError
 from convexreg.estimators.regressor import Regressor
 from convexreg.estimators.varying import VaryingCoefficient
+from convexreg.explanation import Explanation, explain
 from convexreg.fitting.binding import Context
 from convexreg.model import Model
+from convexreg.resampling import Bootstrap, bootstrap
 from convexreg.results import Fit, Path, Tuning
 from convexreg.terms.adaptive import Adaptive
 from convexreg.terms.base import (

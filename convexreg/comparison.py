@@ -15,6 +15,7 @@ from convexreg.core.errors import SolveError
 from convexreg.core.excess import excess
 from convexreg.core.subproblem import Solution, Subproblem, Weights
 from convexreg.core.types import Array
+from convexreg.display import html
 from convexreg.fitting.task import Settings, Task
 from convexreg.model import Model
 from convexreg.results import Fit
@@ -36,14 +37,22 @@ class Crosscheck:
     #: ``subproblem_excess``, which is what decides.
     table: pd.DataFrame
 
+    def _verdict(self) -> str:
+        if self.agrees is None:
+            return "There is only one kind of route."
+        return "The routes agree." if self.agrees else "The routes DISAGREE."
+
+    def _formatted(self) -> pd.DataFrame:
+        formats = dict.fromkeys(self.table.select_dtypes(float), "{:.1e}")
+        formats |= {"objective": "{:.10g}", "seconds": "{:.4f}"}
+        columns = {k: self.table[k].map(v.format, na_action="ignore") for k, v in formats.items()}
+        return self.table.assign(**columns).rename_axis(None)
+
     def __repr__(self) -> str:
-        verdict = {True: "The routes agree.", False: "The routes DISAGREE."}.get(
-            bool(self.agrees) if self.agrees is not None else None,  # type: ignore[arg-type]
-            "There is only one kind of route.",
-        )
-        formats = dict.fromkeys(self.table.select_dtypes(float), "{:.1e}".format)
-        formats |= {"objective": "{:.10g}".format, "seconds": "{:.4f}".format}
-        return f"{self.table.to_string(formatters=formats, index_names=False)}\n{verdict}"
+        return f"{self._formatted().to_string()}\n{self._verdict()}"
+
+    def _repr_html_(self) -> str:
+        return html(self._verdict(), self._formatted())
 
 
 class _Recorder(Router):

@@ -10,6 +10,7 @@ from convexreg.core.declaration import Declaration
 from convexreg.core.types import Array
 from convexreg.terms.base import Loss, Penalty, Shrinkage, Sum
 from convexreg.terms.constraints import Box, LinearConstraint
+from convexreg.typesetting import latex
 
 
 class Model(Declaration):
@@ -90,6 +91,22 @@ class Model(Declaration):
         """The penalties' strengths as a batch of one, with 0 for one that is unset."""
         parts = self.penalties
         return np.array([[p.alpha or 0.0 for p in parts if isinstance(p, Shrinkage)]], float)
+
+    def latex(self) -> str:
+        r"""The optimisation problem as LaTeX, which is how a notebook shows a model.
+
+        >>> import convexreg as cr
+        >>> print(cr.Model(cr.Absolute(), constraints=[cr.NonNegative()]).latex())
+        \begin{aligned}
+        \underset{b,\, \beta}{\text{minimise}} \quad & \frac{1}{n} \sum_{i=1}^n |r_i| \\
+        \text{subject to} \quad & \beta \ge 0 \\
+        \text{where} \quad & r_i = y_i - b - x_i^\top \beta
+        \end{aligned}
+        """
+        return latex(self)
+
+    def _repr_latex_(self) -> str:
+        return rf"$\displaystyle {self.latex()}$"
 
     def with_penalties(self, parts: Any) -> "Model":
         """A copy whose penalty is the sum of these parts."""

@@ -11,6 +11,7 @@ from convexreg.core.data import Names, check_design
 from convexreg.core.types import Array
 from convexreg.model import Model
 from convexreg.outliers import CUTOFF, final_weights, standardized_residuals
+from convexreg.tables import fit_html, path_html, tuning_html
 
 
 def column_labels(names: Names, p: int) -> list[Any]:
@@ -104,6 +105,15 @@ class Fit:
         index = labels + column_labels(self.feature_names, len(self.coef))
         return pd.DataFrame({"coef": values, "selected": values != 0}, index=index)
 
+    def plot(self, ax: Any = None, **options: Any) -> Any:
+        """The coefficients: see `convexreg.plots.coefficients`."""
+        from convexreg import plots
+
+        return plots.coefficients(self, ax=ax, **options)
+
+    def _repr_html_(self) -> str:
+        return fit_html(self)
+
     def __repr__(self) -> str:
         return (
             f"Fit({self.status}, objective={self.objective:.6g}, "
@@ -123,6 +133,15 @@ class Path:
     #: The model with its rules bound.
     model: Model
     feature_names: Names
+
+    def plot(self, ax: Any = None, **options: Any) -> Any:
+        """The coefficients against the strength: see `convexreg.plots.path`."""
+        from convexreg import plots
+
+        return plots.path(self, ax=ax, **options)
+
+    def _repr_html_(self) -> str:
+        return path_html(self, column_labels(self.feature_names, self.coefs.shape[1]))
 
     def __repr__(self) -> str:
         return f"Path({len(self.alphas)} strengths, {self.coefs.shape[1]} columns)"
@@ -150,6 +169,15 @@ class Tuning:
     def standard_errors(self) -> Array | None:
         """Of cross-validation's scores."""
         return None if self.fold_scores is None else standard_errors(self.fold_scores)
+
+    def plot(self, ax: Any = None, **options: Any) -> Any:
+        """The criterion against the strength: see `convexreg.plots.tuning`."""
+        from convexreg import plots
+
+        return plots.tuning(self, ax=ax, **options)
+
+    def _repr_html_(self) -> str:
+        return tuning_html(self)
 
     def __repr__(self) -> str:
         alpha = ", ".join(f"{alpha:.4g}" for alpha in np.ravel(self.alpha))

@@ -1,1 +1,18 @@
-"""Pictures. Every function takes matplotlib axes, or makes them, and returns them."""
+"""Pictures. Every function takes matplotlib axes as ``ax``, or makes them, and returns them."""
+
+from convexreg.plots.fits import coefficients, descent, intervals, outliers
+from convexreg.plots.paths import path, tuning
+from convexreg.plots.studies import study
+from convexreg.plots.terms import shape, slope
+
+__all__ = [
+    "coefficients",
+    "descent",
+    "intervals",
+    "outliers",
+    "path",
+    "shape",
+    "slope",
+    "study",
+    "tuning",
+]

@@ -11,6 +11,7 @@ COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#00
 #: For reference lines, and for what is in the background.
 GREY = "#999999"
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
+DASHES = ("-", "--", "-.", ":")
 
 
 def axes(ax: Axes | None = None) -> Axes:
@@ -26,3 +27,37 @@ def plain(text: Any) -> str:
     text = str(text).replace("$", r"\$")
     # Legends drop a label that begins with an underscore; a zero-width space hides it from them.
     return "\u200b" + text if text.startswith("_") else text
+
+
+def short(name: Any, width: int = 28) -> str:
+    """As `plain`, with the middle of a long name left out."""
+    name = str(name)
+    return plain(name if len(name) <= width else f"{name[: width - 9]}…{name[-8:]}")
+
+
+def series(index: int) -> dict[str, Any]:
+    """The style of one among several series, which differ in more than colour."""
+    return {
+        "color": COLORS[index % len(COLORS)],
+        "marker": MARKERS[index % len(MARKERS)],
+        "linestyle": DASHES[index % len(DASHES)],
+    }
+
+
+def rows(ax: Axes, labels: list[str], grow: bool) -> None:
+    """Name the rows 0, 1, ... from the top. ``grow`` gives the figure the height for them."""
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set_ylim(max(len(labels), 1) - 0.5, -0.5)
+    ax.tick_params(axis="y", length=0)
+    if grow:
+        ax.figure.set_figheight(max(2.4, 1.0 + 0.27 * len(labels)))  # type: ignore[union-attr]
+
+
+def legend_beside(ax: Axes) -> None:
+    """A legend that cannot cover the data."""
+    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def legend_above(ax: Axes) -> None:
+    """The same, for a few long labels."""
+    ax.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)

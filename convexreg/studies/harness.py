@@ -14,17 +14,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-import joblib
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
 from sklearn.utils import check_scalar
-from sklearn.utils.parallel import Parallel, delayed
-from threadpoolctl import ThreadpoolController
-from tqdm.auto import tqdm
 
+from convexreg.core.parallel import in_batches
 from convexreg.core.types import Array
+from convexreg.display import html
 from convexreg.model import Model
 from convexreg.results import Tuning
 from convexreg.studies.metrics import exact_support, squared_error, variables_dropped, zeros_found
@@ -37,8 +35,6 @@ Settings: TypeAlias = Mapping[str, Any]
 
 _USUAL_METRICS = (squared_error, zeros_found, variables_dropped, exact_support)
 _OWN_COLUMNS = "replication method metric mean mc_error runs failures message"
-# Finding the BLAS libraries takes milliseconds, so each process does it once.
-_thread_pools = functools.cache(ThreadpoolController)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -72,6 +68,15 @@ class Study:
         if len(self.failures):
             wide["failures"] = table["failures"].to_numpy().reshape(cells.shape).max(axis=1)
         return wide
+
+    def plot(self, metric: str | None = None, ax: Any = None, **where: Any) -> Any:
+        """One metric for every method: see `convexreg.plots.study`."""
+        from convexreg import plots
+
+        return plots.study(self, metric, ax=ax, **where)
+
+    def _repr_html_(self) -> str:
+        return html("Means, with their Monte Carlo errors", self.summary(), max_rows=60)
 
     def __repr__(self) -> str:
         return repr(self.table)
@@ -184,12 +189,11 @@ class _Plan:
     def batch(self, cell: int, settings: Settings, indices: range) -> tuple[Array, list[_Failure]]:
         """The scores, by replication, method and metric, and the failures among them."""
         scores = np.full((len(indices), len(self.runners), len(self.metrics)), np.nan)
-        with _thread_pools().limit(limits=1):
-            failures = [
-                _Failure(cell, index, method, message)
-                for index, out in zip(indices, scores, strict=True)
-                for method, message in self.replicate(settings, index, out)
-            ]
+        failures = [
+            _Failure(cell, index, method, message)
+            for index, out in zip(indices, scores, strict=True)
+            for method, message in self.replicate(settings, index, out)
+        ]
         return scores, failures
 
     def replicate(self, settings: Settings, index: int, out: Array) -> list[tuple[str, str]]:
@@ -219,24 +223,10 @@ def _simulate(
     plan: _Plan, cells: list[Settings], replications: int, n_jobs: int | None, progress: bool
 ) -> tuple[Array, list[_Failure]]:
     """The scores, by cell, replication, method and metric, and the failures among them."""
-    total = len(cells) * replications
-    # Batches hide the cost of a task, yet stay many, to keep the workers even and the bar moving.
-    size = min(max(total // (64 * joblib.effective_n_jobs(n_jobs)), 1), 200)
-    tasks = (
-        delayed(plan.batch)(cell, settings, range(replications)[start : start + size])
-        for cell, settings in enumerate(cells)
-        for start in range(0, replications, size)
-    )
-    streams = joblib.parallel.get_active_backend()[0].supports_return_generator
-    parallel = Parallel(n_jobs, return_as="generator" if streams else "list")
-    scores, failures = [], []
-    bar = tqdm(total=total, unit="run", delay=2, leave=False, disable=not progress)
-    # Threads share one limit: holding it here keeps a finished batch from lifting it for the rest.
-    with bar, _thread_pools().limit(limits=1):
-        for batch, failed in parallel(tasks):
-            scores.append(batch)
-            failures += failed
-            bar.update(len(batch))
+    jobs = [functools.partial(plan.batch, *cell) for cell in enumerate(cells)]
+    batches = in_batches(jobs, replications, n_jobs, progress)
+    scores = [batch for batch, _ in batches]
+    failures = [failure for _, failed in batches for failure in failed]
     shape = (len(cells), replications, len(plan.runners), len(plan.metrics))
     return np.concatenate(scores).reshape(shape), failures
 

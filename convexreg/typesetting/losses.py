@@ -1,0 +1,139 @@
+"""Each loss as a formula in the residuals r."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from convexreg.terms.base import ConcaveLoss, ConcaveVectorLoss, Loss
+from convexreg.terms.errors_in_variables import ErrorsInVariables
+from convexreg.terms.exponential import ExpSquared
+from convexreg.terms.losses import (
+    Absolute,
+    CompositeQuantile,
+    Huber,
+    Power,
+    Quantile,
+    Rank,
+    Squared,
+)
+from convexreg.typesetting.values import Legend, own_formula, parameters, text
+
+_CHECK = r"\rho_\tau(r) = \max\{\tau r,\ (\tau - 1) r\}"
+
+
+class Rows:
+    """Writes a loss's sums over the rows, which have the weights v or equal ones."""
+
+    def __init__(self, legend: Legend, weighted: bool) -> None:
+        self.legend, self.weighted = legend, weighted
+
+    def mean(self, summand: str, divisor: str = "") -> str:
+        if not self.weighted:
+            return rf"\frac{{1}}{{{divisor}n}} \sum_{{i=1}}^n {summand}"
+        factor = rf"\frac{{1}}{{{divisor}}} " if divisor else ""
+        return rf"{factor}\sum_{{i=1}}^n v_i\, {summand}"
+
+    def quadratic(self, matrix: str) -> str:
+        if not self.weighted:
+            return rf"\frac{{1}}{{2n}}\, r^\top {matrix}^{{-1}} r"
+        root = r"(\sqrt{v} \circ r)"
+        return rf"\frac{{1}}{{2}} {root}^\top {matrix}^{{-1}} {root}"
+
+
+def typeset_loss(loss: Loss, rows: Rows) -> str:
+    # A subclass may have changed the function, so only the class itself has its formula.
+    return _FORMULAS.get(type(loss), _own)(loss, rows)
+
+
+def _own(loss: Loss, rows: Rows) -> str:
+    whole = isinstance(loss, ConcaveVectorLoss) and not isinstance(loss, ConcaveLoss)
+    symbol = r"L(r)" if whole else r"\ell(r)"
+    formula = own_formula(loss)
+    meaning = f" = {formula}" if formula else text(f" is the loss {type(loss).__name__}")
+    rows.legend.add(symbol + meaning, *parameters(loss, rows.legend))
+    return symbol if whole else rows.mean(r"\ell(r_i)")
+
+
+def _squared(loss: Squared, rows: Rows) -> str:
+    if loss.cov is None:
+        return rows.mean("r_i^2", "2")
+    if loss.rule("cov") or np.ndim(loss.cov) == 2:
+        rows.legend.add(rows.legend.given("V", loss, "cov"))
+        return rows.quadratic("V")
+    rows.legend.add(rows.legend.given(r"\sigma^2", loss, "cov"))
+    return rows.mean(r"r_i^2 / \sigma" + "_i" * np.ndim(loss.cov) + "^2", "2")
+
+
+def _quantile(loss: Quantile, rows: Rows) -> str:
+    rows.legend.add(_CHECK, *parameters(loss, rows.legend))
+    return rows.mean(r"\rho_\tau(r_i)")
+
+
+def _composite(loss: CompositeQuantile, rows: Rows) -> str:
+    if isinstance(loss.taus, int):
+        rows.legend.add(_CHECK, r"\tau_k = k / (K + 1)", f"K = {loss.taus}")
+    else:
+        rows.legend.add(_CHECK, rows.legend.given(r"(\tau_1, \dots, \tau_K)", loss, "taus"))
+    return rows.mean(r"\sum_{k=1}^K \rho_{\tau_k}(r_{ik})", "K")
+
+
+def _huber(loss: Huber, rows: Rows) -> str:
+    cases = r"r^2 / 2 & |r| \le \delta \\ \delta\, (|r| - \delta / 2) & |r| > \delta"
+    rows.legend.add(
+        rf"H_\delta(r) = \begin{{cases}} {cases} \end{{cases}}", *parameters(loss, rows.legend)
+    )
+    return rows.mean(r"H_{\delta_i}(r_i)" if np.ndim(loss.delta) else r"H_\delta(r_i)")
+
+
+def _rank(loss: Rank, rows: Rows) -> str:
+    factor, pair = ("", r"v_i v_k\, ") if rows.weighted else (r"\frac{1}{n^2} ", "")
+    return rf"{factor}\sum_{{i=1}}^n \sum_{{k=1}}^n {pair}|r_i - r_k|"
+
+
+def _errors_in_variables(loss: ErrorsInVariables, rows: Rows) -> str:
+    legend = rows.legend
+    variances = legend.given(r"\sigma^2", loss, "y_var"), legend.given(r"\omega^2", loss, "x_var")
+    index = "_j" if isinstance(loss.x_var, dict) else ("", "_j", "_{ij}")[np.ndim(loss.x_var)]
+    spread = rf"\sum_j \omega{index}^2 \beta_j^2"
+    if loss.column_cov is not None:
+        spread = r"\omega^2\, \beta^\top Q_0 \beta"
+    if not loss.mixes_rows:
+        own = r"\sigma" + "_i" * np.ndim(loss.y_var) + "^2"
+        formula = rows.mean(rf"\frac{{r_i^2}}{{{own} + {spread}}}", "2")
+        legend.add(*variances)
+    else:
+        own = (r"\sigma^2 I", r"\operatorname{diag}(\sigma^2)", r"\Sigma")[np.ndim(loss.y_var)]
+        shared = (r"q\, I", r"\operatorname{diag}(q)", "Q_1")[np.ndim(loss.row_cov)]
+        formula = rows.quadratic(r"M(\beta)")
+        legend.add(
+            rf"M(\beta) = {own} + \Big({spread}\Big)\, {'I' if loss.row_cov is None else shared}"
+        )
+        of_y = legend.given(r"\Sigma", loss, "y_var") if np.ndim(loss.y_var) == 2 else variances[0]
+        legend.add(of_y, variances[1])
+        if loss.row_cov is not None:
+            legend.add(legend.given("Q_1" if shared == "Q_1" else "q", loss, "row_cov"))
+    if loss.column_cov is not None:
+        legend.add(legend.given("Q_0", loss, "column_cov"))
+    return formula
+
+
+def _mean_of(summand: str, divisor: str = "") -> Callable[[Any, Rows], str]:
+    def formula(loss: Loss, rows: Rows) -> str:
+        rows.legend.add(*parameters(loss, rows.legend))
+        return rows.mean(summand, divisor)
+
+    return formula
+
+
+_FORMULAS: dict[type, Callable[[Any, Rows], str]] = {
+    Squared: _squared,
+    Absolute: _mean_of("|r_i|"),
+    Quantile: _quantile,
+    CompositeQuantile: _composite,
+    Huber: _huber,
+    Power: _mean_of("|r_i|^q / q"),
+    Rank: _rank,
+    ExpSquared: _mean_of(r"\frac{\gamma}{2} \big(1 - e^{-r_i^2 / \gamma}\big)"),
+    ErrorsInVariables: _errors_in_variables,
+}
