@@ -10,6 +10,7 @@ import numpy as np
 
 from convexreg.core.atoms import Abs, Custom, Huber, Power, Square
 from convexreg.core.errors import SolveError
+from convexreg.core.excess import pulled_in
 from convexreg.core.subproblem import Solution, Subproblem, Weights, finite
 from convexreg.core.types import Array
 from convexreg.solvers.router import Router
@@ -110,8 +111,10 @@ def _search(
         blocks = sum(np.abs(block.entries(theta[:, levels:])[0]) @ w[0] for block, w in pairs)
         return float(np.abs(theta[0]) @ direction.l1[0] + blocks)
 
-    def rest(theta: Array) -> float:
-        return float(problem.objective(theta, base)[0])
+    def rests(theta: Array) -> Array:
+        """The objective without this penalty, at the null fit and at θ."""
+        both = np.concatenate([null, theta])
+        return pulled_in(problem, both).objective(both, base)
 
     def solve(alpha: float) -> Array:
         pairs = zip(base.blocks, direction.blocks, strict=True)
@@ -119,22 +122,19 @@ def _search(
         weights = base._replace(l1=base.l1 + alpha * direction.l1, blocks=blocks)
         return router.solve(problem, weights, null).theta
 
-    # Rounding leaves an operator's entries near zero, not at it.
-    rounding = 0.0
     typical = penalty(spread * np.cos(np.arange(null.shape[1]) ** 2)[None])
-    if any(
-        b.groups is None and w.any() for b, w in zip(problem.blocks, direction.blocks, strict=True)
-    ):
-        rounding = 1e-9 * typical
     low, high = 0.0, guess if guess > 0 and _is_plain(problem) else np.inf
     if not guess > 0:
-        guess = max(rest(null), 1e-30 * spread) / typical
+        guess = max(rests(null)[0], 1e-30 * spread) / typical
     trial, overshot = guess * (1 - PRECISION / 2), False
-    reach = 2 if isinstance(problem.loss, Square | Huber | Power | Custom) else 1
+    curved = [problem.loss, *(block.atom for block in problem.blocks)]
+    reach = 1 + any(isinstance(atom, Square | Huber | Power | Custom) for atom in curved)
     for _ in range(60):
         theta = solve(trial)
-        if (size := penalty(theta)) > rounding:
-            low = min(max((rest(null) - rest(theta)) / size, trial), high)
+        # Rounding leaves an operator's entries, and those at the threshold, near zero.
+        if (size := penalty(theta)) > 1e-9 * typical:
+            before, after = rests(theta)
+            low = min(max((before - after - 1e-15 * abs(before)) / size, trial), high)
             # On a quadratic piece the new bound lies halfway to the threshold.
             trial = (trial + reach * (low - trial)) * (1 + PRECISION / 4)
             trial, overshot = trial if trial < high else (low + high) / 2, False
