@@ -61,10 +61,21 @@ def _beyond_rivals(
     loop: Loop, strengths: Array, unit: Array, top: float, null: Array, start: Array
 ) -> tuple[float, Array | None]:
     """Raise the strength until the local minimum near the start no longer beats the null fit."""
+    rivals = np.concatenate([null, start])
+
+    def null_fit(alpha: float) -> Array | None:
+        theta = loop.descend(rivals, strengths + alpha * unit).best().theta
+        return None if theta[:, 1:][null[:, 1:] == 0].any() else theta
+
+    # A bounded loss with little noise can gain so little that the null fit wins far further down.
+    for _ in range(10):
+        of_null, of_start = loop.objective.value(rivals, strengths + top / 100 * unit)
+        if of_start < of_null or null_fit(top / 30) is None:
+            break
+        top /= 30
     for _ in range(12):
-        run = loop.descend(np.concatenate([null, start]), strengths + top * unit).best()
-        if not run.theta[:, 1:][null[:, 1:] == 0].any():
-            return top, run.theta
+        if (theta := null_fit(top)) is not None:
+            return top, theta
         top *= 1.3
     return top, None
 

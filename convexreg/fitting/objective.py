@@ -77,7 +77,15 @@ class Objective:
     def _prior(self, prior: Prior) -> tuple[Block, Array]:
         R, r = prior.rows(self.data)
         weights = np.full((1, len(r)), prior.noise_var / self.data.n)
-        return Block(Square(), R / self.scaling.scale, r), weights
+        R, root = R / self.scaling.scale, np.sqrt(weights[0, 0] / self.rows.sum())
+        # A belief about one coefficient alone may be far tighter than one that ties several.
+        ties = (np.abs(R) * root > 1e7).sum(axis=1) > 1
+        if ties.any() or np.abs(r).max() * root > 1e11 * self.raw.spread:
+            raise ValueError(
+                "Prior: cov is so small that the data are lost in rounding beside it. "
+                "State an exact belief as Equality(R, r)."
+            )
+        return Block(Square(), R, r), weights
 
     def _held(self) -> Array:
         """The entries of θ that stay at zero."""

@@ -60,7 +60,7 @@ class Study:
         """The table as a paper prints it: a column a metric, and cells of "mean (error)"."""
         table = self.table
         keys = list(table.columns[: table.columns.get_loc("metric")])
-        metrics = table["metric"].unique()
+        metrics = list(table["metric"].unique())
         pairs = zip(table["mean"], table["mc_error"], strict=True)
         cells = np.reshape([_with_error(*pair, digits) for pair in pairs], (-1, len(metrics)))
         wide = table.iloc[:: len(metrics)][keys].set_index(keys)
