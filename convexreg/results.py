@@ -133,6 +133,8 @@ class Path:
     #: The model with its rules bound.
     model: Model
     feature_names: Names
+    #: Whether these are the breakpoints of an exact path: row k then holds up to ``alphas[k - 1]``.
+    stepwise: bool = False
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
         """The coefficients against the strength: see `convexreg.plots.path`."""

@@ -65,7 +65,7 @@ def path(
     settings = Settings(solver, algorithm, tol, max_iter, random_state)
     task = Task(model, check_data(X, y, sample_weight), settings, start)
     grid = task.grid(alphas, n_alphas, eps)
-    return task.trace(grid.alphas, task.follow(grid))
+    return task.trace(grid.alphas, task.follow(grid), grid.run is not None)
 
 
 def tune(

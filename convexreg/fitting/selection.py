@@ -101,7 +101,7 @@ def select(task: Any, scorer: Scorer, grid: Grid) -> Tuning:
         best=task.report(best, task.model.with_strengths(task.varied, alpha)),
         alpha=float(alpha[0]) if len(alpha) == 1 else tuple(alpha.tolist()),
         scores=table[:, 0],
-        path=task.trace(alphas, run),
+        path=task.trace(alphas, run, grid.run is not None),
         criterion=scorer.name,
     )
     scorer.describe(tuning, table, chosen)

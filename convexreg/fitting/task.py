@@ -213,7 +213,7 @@ class Task:
             run.histories[0] = run.value[:1].copy()
         return run
 
-    def trace(self, alphas: Array, run: Run) -> Path:
+    def trace(self, alphas: Array, run: Run, stepwise: bool = False) -> Path:
         """A run on a grid as a `Path`."""
         weakest = None if self.model.convex else self.strengths_at(alphas[-1:])
         if weakest is not None and (fault := self.objective.fault(run.theta[-1:], weakest)):
@@ -223,7 +223,7 @@ class Task:
         coefs, intercepts = self.objective.to_user(run.theta)
         intercepts = np.asarray(_plain(self.model, intercepts))
         alphas = alphas[:, 0] if alphas.shape[1] == 1 else alphas
-        return Path(alphas, coefs, intercepts, run.value, self.model, self.data.names)
+        return Path(alphas, coefs, intercepts, run.value, self.model, self.data.names, stepwise)
 
 
 def _plain(model: Model, intercepts: Array) -> Any:

@@ -55,6 +55,8 @@ def path(
     nearest = others[np.abs(others - held).sum(axis=1).argmin()]
     rows = (others == nearest).all(axis=1)
     alphas, coefs = grid[rows, along], fits.coefs[rows]
+    if fits.stepwise and len(alphas) > 1:
+        alphas, coefs = alphas.repeat(2)[:-1], coefs.repeat(2, axis=0)[1:]
 
     ax = axes(ax)
     live = np.flatnonzero(coefs.any(axis=0))

@@ -158,17 +158,13 @@ def _penalty(term: Any, x: Array) -> Array:
 
 def _reach(term: Any) -> float:
     """Half as far again as where a concave penalty has lost nearly all of its slope."""
+    if term.convex or not term.alpha:
+        return 1.0
     t = np.geomspace(1e-9, 1e9, 2000)
-    slopes = t * 0 + (1.0 if term.convex else term.tangent(t)[0])
-    flat = slopes < 0.02 * slopes[0]
-    vertical = slopes[1] < 0.9999 * slopes[0]
-    return (
-        1.0
-        if term.convex
-        else min(1.5 * t[flat][0], 5 * max(term.alpha, 1))
-        if flat.any() and not vertical
-        else 3.0
-    )
+    slopes = np.broadcast_to(term.tangent(t)[0], t.shape)
+    flat = t[slopes < 0.02 * slopes[0]]
+    is_vertical = slopes[1] < 0.9999 * slopes[0]
+    return 3.0 if is_vertical or not len(flat) else min(1.5 * flat[0], 6 * max(term.alpha, 1))
 
 
 def _at_unit_scale(term: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from convexreg.terms.base import ConcaveLoss, ConcaveVectorLoss, Loss
+from convexreg.terms.divergence import DensityPower, MinimumDistance
 from convexreg.terms.errors_in_variables import ErrorsInVariables
 from convexreg.terms.exponential import ExpSquared
 from convexreg.terms.losses import (
@@ -17,8 +18,10 @@ from convexreg.terms.losses import (
     Rank,
     Squared,
 )
+from convexreg.terms.robust import SScale, Trimmed, Tukey
 from convexreg.typesetting.values import Legend, own_formula, parameters, text
 
+_BISQUARE = r"\rho(z) = 1 - (1 - z^2)_+^3"
 _CHECK = r"\rho_\tau(r) = \max\{\tau r,\ (\tau - 1) r\}"
 
 
@@ -118,6 +121,45 @@ def _errors_in_variables(loss: ErrorsInVariables, rows: Rows) -> str:
     return formula
 
 
+def _tukey(loss: Tukey, rows: Rows) -> str:
+    given = rows.legend.given
+    rows.legend.add(_BISQUARE, given("c", loss, "c"), given(r"\sigma", loss, "scale"))
+    return rows.mean(r"\frac{(c \sigma)^2}{6}\, \rho\Big(\frac{r_i}{c \sigma}\Big)")
+
+
+def _trimmed(loss: Trimmed, rows: Rows) -> str:
+    count = rows.legend.given("h", loss, "h") if loss.h else r"h = \lfloor 0.75\, (n + 1) \rfloor"
+    count += r"\, n" * (isinstance(loss.h, float) and loss.h <= 1)
+    if rows.weighted:
+        rows.legend.add(r"Z = \{z : 0 \le z \le v,\ \textstyle\sum_i z_i = h / n\}", count)
+        return r"\frac{n}{2h} \min_{z \in Z} \sum_{i=1}^n z_i r_i^2"
+    rows.legend.add(r"r^2_{(1)} \le \dots \le r^2_{(n)}", count)
+    return r"\frac{1}{2h} \sum_{i=1}^h r^2_{(i)}"
+
+
+def _s_scale(loss: SScale, rows: Rows) -> str:
+    legend, df = rows.legend, text("df")
+    mean = rows.mean(r"\rho\Big(\frac{r_i}{c \sigma}\Big)")
+    legend.add(r"\sigma(r)" + text(" solves ") + rf"{mean} = \delta\, (1 - {df} / n)")
+    legend.add(_BISQUARE, legend.value("c", loss.c), legend.given(r"\delta", loss, "breakdown"))
+    automatic = df + text(" counts the free, unpenalised parameters")
+    legend.add(automatic if loss.df == "auto" else legend.given(df, loss, "df"))
+    return r"\frac{\sigma(r)^2}{2}"
+
+
+def _density_power(loss: DensityPower, rows: Rows) -> str:
+    legend, mean = rows.legend, rows.mean(r"e^{-a r_i^2 / (2 \sigma^2)}")
+    bracket = rf"\frac{{1}}{{\sqrt{{1 + a}}}} - \frac{{1 + a}}{{a}} \cdot {mean}"
+    legend.add(rf"L(r, \sigma) = (2 \pi \sigma^2)^{{-a/2}} \Big({bracket}\Big)")
+    legend.add(legend.given("a", loss, "a"), legend.given(r"\sigma_0", loss, "floor"))
+    return r"\min_{\sigma \ge \sigma_0} L(r, \sigma)"
+
+
+def _minimum_distance(loss: MinimumDistance, rows: Rows) -> str:
+    rows.legend.add(*parameters(loss, rows.legend))
+    return r"-c \log \Big(" + rows.mean(r"e^{-r_i^2 / (2c)}") + r"\Big)"
+
+
 def _mean_of(summand: str, divisor: str = "") -> Callable[[Any, Rows], str]:
     def formula(loss: Loss, rows: Rows) -> str:
         rows.legend.add(*parameters(loss, rows.legend))
@@ -135,5 +177,10 @@ _FORMULAS: dict[type, Callable[[Any, Rows], str]] = {
     Power: _mean_of("|r_i|^q / q"),
     Rank: _rank,
     ExpSquared: _mean_of(r"\frac{\gamma}{2} \big(1 - e^{-r_i^2 / \gamma}\big)"),
+    Tukey: _tukey,
+    Trimmed: _trimmed,
+    SScale: _s_scale,
+    DensityPower: _density_power,
+    MinimumDistance: _minimum_distance,
     ErrorsInVariables: _errors_in_variables,
 }

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from string import Template
 
+import numpy as np
 import pandas as pd
 
 from convexreg.terms.adaptive import Adaptive
@@ -55,13 +56,12 @@ def typeset_penalty(term: Penalty, site: Site) -> str:
 def _prior(term: Prior, site: Site) -> str:
     legend = site.legend
     R, r, C, noise = site.scalar("R"), site.scalar("m"), site.scalar("C"), site.scalar(r"\nu")
-    cov = legend.given(C, term, "cov")
-    if isinstance(term.cov, int | float):
-        cov += r"\, I"
-    elif "= (" in cov:
-        cov = cov.replace("= (", r"= \operatorname{diag}(")
-    elif getattr(term.cov, "ndim", 1) == 1 and r"\in" in cov and "times" not in cov:
-        cov = C + text(" is diagonal")
+    if term.rule("cov") or np.ndim(term.cov) == 2:
+        cov = legend.given(C, term, "cov")
+    elif np.ndim(term.cov):
+        cov = legend.given(rf"\operatorname{{diag}}({C})", term, "cov") + text(", and 0 elsewhere")
+    else:
+        cov = legend.given(C, term, "cov") + r"\, I"
     legend.add(legend.map(R, term, "R"), legend.given(r, term, "r"), cov)
     if term.noise_var == "auto":
         legend.add(noise + text(" is the noise variance of a fit without the prior"))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from convexreg.terms.constraints import Bounds, Equality, LinearConstraint, NonNegative
+from convexreg.terms.leverage import Leverage
 from convexreg.terms.losses import CompositeQuantile
 from convexreg.terms.prior import Prior
 from convexreg.typesetting.losses import Rows, typeset_loss
@@ -26,7 +27,7 @@ def latex(model: Any) -> str:
     variables = _residuals(model, legend)
     terms = [typeset_loss(loss, Rows(legend, model.row_weights is not None))]
     if model.row_weights is not None:
-        legend.add(r"v_i = u_i / \textstyle\sum_k u_k", legend.given("u", model, "row_weights"))
+        _describe_row_weights(model.row_weights, legend)
     degree = loss.degree if isinstance(loss.degree, int | float) else None
     marks = _marks([isinstance(part, Prior) for part in model.penalties])
     for part, mark in zip(model.penalties, marks, strict=True):
@@ -72,6 +73,17 @@ def _residuals(model: Any, legend: Legend) -> str:
         return r"\beta"
     legend.add(rf"{residual} = y_i - {intercept} - x_i^\top \beta")
     return r"b,\, \beta"
+
+
+def _describe_row_weights(weights: Any, legend: Legend) -> None:
+    normalised = r"v_i = u_i / \textstyle\sum_k u_k"
+    if type(weights) is not Leverage:
+        legend.add(normalised, legend.value("u", weights))
+        return
+    edge = "p" if weights.level is None else rf"\chi^2_{{p,\, {number(weights.level)}}}"
+    power = "" if weights.power == 2 else f"^{{{number(weights.power / 2)}}}"
+    legend.add(normalised, rf"u_i = \min\{{1,\ {edge} / d_i^2\}}{power}")
+    legend.add("d_i" + text(" is the robust distance of ") + "x_i")
 
 
 def _describe_spreads(model: Any, legend: Legend) -> None:

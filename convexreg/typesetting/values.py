@@ -11,6 +11,7 @@ import pandas as pd
 from convexreg.core.data import dense
 from convexreg.core.declaration import Declaration, Rule
 from convexreg.terms.base import ResidualScale
+from convexreg.terms.robust import SFitScale
 
 #: The most entries that are written out on a line.
 SHOWN = 8
@@ -115,7 +116,7 @@ class Legend:
         return self.given(symbol, term, name)
 
     def value(self, symbol: str, value: Any) -> str:
-        if type(value) is ResidualScale:
+        if isinstance(value, ResidualScale | SFitScale):
             self._uses_scale = True
             factor = "" if value.multiple == 1 else number(value.multiple) + r"\,"
             power = "" if value.power == 1 else f"^{{{number(value.power)}}}"
