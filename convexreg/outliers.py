@@ -29,7 +29,7 @@ class Bulk(NamedTuple):
 def standardized_residuals(fit: Any) -> Array:
     """Each residual's signed distance from the bulk, in robust scales."""
     residuals = fit.residuals / _relative_deviations(fit)
-    bulk = _bulk(fit, residuals)
+    bulk = bulk_of(fit, residuals)
     return (residuals - bulk.center) / bulk.scale
 
 
@@ -41,7 +41,7 @@ def final_weights(fit: Any) -> Array:
     if isinstance(loss, ConcaveVectorLoss):
         weights[rows] = _tangent_weights(loss, residuals, fit.weights[rows])
     else:
-        weights[rows] = _convex_weights(loss, residuals, _bulk(fit, fit.residuals))
+        weights[rows] = _convex_weights(loss, residuals, bulk_of(fit, fit.residuals))
     if fit.model.row_weights is not None:
         own = fit.weights[rows] / fit.sample_weight[rows]
         weights[rows] *= own / own.max()
@@ -76,7 +76,7 @@ def _convex_weights(loss: Loss, residuals: Array, bulk: Bulk) -> Array:
     return ratio.clip(0, 1).round(9)
 
 
-def _bulk(fit: Any, residuals: Array) -> Bulk:
+def bulk_of(fit: Any, residuals: Array) -> Bulk:
     """The median and the MAD, taken again without the rows that they show to be far out."""
     floor = 1e-7 * fit.spread + 1e-14 * np.abs(fit.intercept).max()
     counted = fit.sample_weight > 0

@@ -185,6 +185,10 @@ class Loop:
             move = np.abs(change, out=change).max(axis=1)
             # One outlier can hide all gain in the rounding, so shrinking moves count as progress.
             flat = (gain <= noise) & (move >= 0.9 * last_move)
+            if not self.step.certifies:
+                # A rival's moves shrink more slowly than that: it goes on until they are rounding.
+                visible = noise <= 1e-11 * objective.spread**objective.model.loss.degree
+                flat &= visible | (move <= 1e-12 * np.abs(theta).max(axis=1))
             rests = np.where(taken, (move <= least_move) | flat, ~leapt)
             if taken.all():
                 theta = solution.theta

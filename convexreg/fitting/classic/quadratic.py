@@ -12,7 +12,7 @@ from convexreg.core.types import Array
 from convexreg.fitting.classic.base import Classic, gram, per_row
 
 #: The perturbation ε, and the size below which a coefficient is deleted, in spreads of y.
-EPSILON, TINY = 1e-10, 1e-8
+EPSILON, TINY = 1e-11, 1e-8
 #: Each step factors a dense matrix with a row and a column for each coefficient.
 MAX_COLUMNS = 2000
 
