@@ -40,6 +40,7 @@ from convexreg.terms.losses import (
 )
 from convexreg.terms.penalties import L1, LEP, MCP, SCAD, Bridge, CappedL1, ElasticNet, Ridge
 from convexreg.terms.prior import Prior
+from convexreg.terms.reweighting import Reweighted
 from convexreg.terms.robust import SScale, Trimmed, Tukey
 from convexreg.tuning import path, tune
 from convexreg.verbs import fit, formulate, objective

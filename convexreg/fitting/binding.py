@@ -17,7 +17,7 @@ from convexreg.core.types import Array
 from convexreg.fitting.objective import Objective
 from convexreg.model import Model
 from convexreg.results import Fit
-from convexreg.terms.base import Shrinkage
+from convexreg.terms.base import Loss, Penalty, Shrinkage
 from convexreg.terms.losses import Absolute, Squared
 from convexreg.terms.penalties import L1
 
@@ -30,15 +30,30 @@ class Context:
     data: Data
     #: The term whose argument is being bound.
     term: Any
+    #: The constraints that were declared without a rule.
+    stated: tuple[Any, ...]
 
     def __init__(self, estimate: Callable[[Model, Data, Any], Fit], random_state: Any) -> None:
         self._estimate, self.random_state = estimate, random_state
         #: The fits from which a non-convex loss starts. Left empty, it searches for its own.
         self.starts: list[Fit] = []
 
-    def fit(self, model: Model, start: Fit | None = None) -> Fit:
-        """A pilot on `data`, tuned if it has an unset strength. Each is fitted only once."""
+    def fit(self, model: Model | Loss, start: Fit | None = None) -> Fit:
+        """A pilot on `data`, tuned if it has an unset strength. Each is fitted only once.
+
+        A loss stands for its fit within the stated constraints, without a penalty; or, where the
+        columns are too many for that, for its tuned lasso.
+        """
+        if isinstance(model, Loss):
+            unpenalised = not self.model.penalties and self.data.p <= self.data.n - 2
+            wide = not (unpenalised or self._identifies(model))
+            changes = {"penalty": L1() if wide else None, "standardize": wide and "robust"}
+            model = self.model.unchecked(loss=model, constraints=self.stated, **changes)
         return self._estimate(model, self.data, start)
+
+    def _identifies(self, loss: Loss) -> bool:
+        # A robust loss may disregard half of the rows.
+        return self.data.p <= self.data.n * (0.75 if loss.convex else 0.4)
 
     def start_from(self, fit: Fit) -> None:
         if not any(fit is start for start in self.starts):
@@ -75,10 +90,12 @@ class Context:
 
     def pilot(self, pilot: Any = None) -> Array:
         """The coefficients of a pilot, given as `Adaptive` takes it."""
-        if pilot is None or isinstance(pilot, Model):
+        if isinstance(pilot, Penalty):
+            pilot = self.model.unchecked(penalty=pilot)
+        if pilot is None or isinstance(pilot, Model | Loss):
             pilot = self.fit(self._default_pilot() if pilot is None else pilot)
             if not (self.model.loss.convex or self.model.loss.searched):
-                self.starts.insert(0, pilot)
+                self.starts = [pilot, *(fit for fit in self.starts if fit is not pilot)]
         return self.data.per_column(getattr(pilot, "coef", pilot), "pilot", 0.0)
 
     def _default_pilot(self) -> Model:
@@ -88,12 +105,8 @@ class Context:
             equal = self.term.unchecked(alpha=None, weights=None)
         else:
             others, equal = [p for p in model.penalties if not isinstance(p, Shrinkage)], L1()
-            model = model.unchecked(
-                constraints=tuple(c for c in model.constraints if not has_rule(c))
-            )
-        # A robust loss may disregard half of the rows.
-        identified = self.data.p <= self.data.n * (0.75 if model.loss.convex else 0.4)
-        return model.with_penalties(others if identified else [*others, equal])
+            model = model.unchecked(constraints=self.stated)
+        return model.with_penalties(others if self._identifies(model.loss) else [*others, equal])
 
     def sizes(self, coef: Array) -> Array:
         """The sizes t of some coefficients, as the penalty that is being bound measures them."""
@@ -115,6 +128,7 @@ class Binding:
 
     def __init__(self, model: Model, data: Data, context: Context) -> None:
         self.model, self.data, self.context = model, data, context
+        self._stated = tuple(each for each in model.constraints if not has_rule(each))
         if model.rule("row_weights"):
             self._bind(lambda model: model, lambda model, bound: bound)
         for k in range(len(model.constraints)):
@@ -146,7 +160,7 @@ class Binding:
             if get(self.model).rule(name) is None:
                 continue
             counted, data, rows = self.model.counted(self.data)
-            context.term = get(counted)
+            context.term, context.stated = get(counted), self._stated
             rule = context.term.rule(name)
             context.model = counted.unchecked(row_weights=None)
             context.data = data if name == "row_weights" else self._counted_data

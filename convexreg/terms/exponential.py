@@ -27,7 +27,7 @@ class EfficientGamma(Rule):
     Parameters
     ----------
     start
-        The `Model` of the starting fit. By default, LAD with `Leverage` weights.
+        The `Model` of the starting fit, or its loss. By default, LAD with `Leverage` weights.
 
     Examples
     --------

@@ -13,20 +13,11 @@ from convexreg.core.subproblem import Design
 from convexreg.core.types import Array
 from convexreg.terms.base import ConcaveLoss, ConcaveVectorLoss
 from convexreg.terms.free_parameters import FreeParameters
-from convexreg.terms.penalties import L1
-
-
-def s_fit(context: Any) -> Any:
-    """The S fit within the model's constraints; the tuned S-lasso if there are too many columns."""
-    model, data = context.model, context.data
-    wide = data.p > (0.4 * data.n if model.penalties else data.n - 2)
-    changes = {"penalty": L1() if wide else None, "standardize": wide and "robust"}
-    return context.fit(model.unchecked(loss=SScale(), **changes))
 
 
 def s_scale(context: Any) -> float:
-    """The M-scale of `s_fit`, less the degrees of freedom that it used."""
-    fit = s_fit(context)
+    """The M-scale of the S fit, or of the S-lasso less the degrees of freedom that it used."""
+    fit = context.fit(SScale())
     loss = fit.loss
     if fit.model.penalty is not None:
         used = SScale(df=np.count_nonzero(fit.coef) + fit.model.fit_intercept)
@@ -41,7 +32,7 @@ class SFitScale(Rule):
     power: float = 1.0
 
     def resolve(self, context: Any) -> float:
-        context.start_from(s_fit(context))
+        context.start_from(context.fit(SScale()))
         return self.multiple * s_scale(context) ** self.power
 
 

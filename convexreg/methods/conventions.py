@@ -1,0 +1,14 @@
+"""What the arguments that many methods share stand for."""
+
+from convexreg.terms.adaptive import Adaptive
+from convexreg.terms.penalties import L1
+
+
+def l1(alpha: float | None, adaptive: bool) -> L1:
+    """The lasso's penalty; with ``adaptive``, weighted by the model's own unpenalised fit."""
+    return L1(alpha, weights=Adaptive() if adaptive else None)
+
+
+def penalty_scale(standardize: bool | str) -> str | float:
+    """Standardising frees a penalty that is not homogeneous from the units of y as well."""
+    return "auto" if standardize else 1.0

@@ -1,0 +1,94 @@
+"""Rules that set outliers aside, once a high-breakdown pilot has shown which they are."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from convexreg.core.declaration import Rule
+from convexreg.core.types import Array
+from convexreg.terms.base import Loss
+from convexreg.terms.leverage import robust_distances
+from convexreg.terms.robust import SScale, Trimmed, s_scale
+
+
+class Reweighted(Rule):
+    """Row weights: 1 where a pilot's residual is within ``cutoff`` scales of its centre, else 0.
+
+    The pilot is the same model with another ``loss``. After `Trimmed`, the centre and the scale
+    are those of the rows that it kept, made consistent for normal errors; after any other loss,
+    they are zero and the MAD. The default cutoff keeps 97.5% of normal errors.
+
+    >>> import convexreg as cr
+    >>> X, y = [[0], [1], [2], [3], [4], [5], [40]], [1, 3, 5, 7, 9, 11, 0]
+    >>> cr.fit(cr.Model(cr.Squared(), row_weights=cr.Reweighted()), X, y).model.row_weights
+    array([1., 1., 1., 1., 1., 1., 0.])
+    """
+
+    loss: Any = Trimmed()
+    cutoff: float = 2.2414
+
+    def check(self) -> None:
+        if not isinstance(self.loss, Loss):
+            raise TypeError(f"Reweighted: loss must be a loss such as Trimmed(): {self.loss!r}.")
+        self.check_number("cutoff")
+
+    def resolve(self, context: Any) -> Array:
+        fit, weights = context.fit(context.model.unchecked(loss=self.loss)), context.data.weights
+        loss, residuals = fit.model.loss, fit.residuals
+        if isinstance(loss, Trimmed):
+            kept = 2 * loss.gradient(residuals[None] ** 2, weights)[0]
+            residuals = residuals - fit.model.fit_intercept * (kept @ residuals)
+            share = loss.share(len(weights))
+            scale = context.floored(np.sqrt(kept @ residuals**2 * share / _kept_variance(share)))
+        else:
+            scale = context.scale_of(fit)
+        return (np.abs(residuals) <= self.cutoff * scale).astype(float)
+
+
+def _kept_variance(share: float) -> float:
+    """The part of a standard normal's variance that its central ``share`` holds."""
+    return special.chdtr(3, special.chdtri(1, 1 - share))
+
+
+class ExcessTails(Rule):
+    """Row weights of 0 for the residuals and the robust distances that normal tails cannot explain.
+
+    Unlike a fixed cutoff, this drops a vanishing share of clean rows as n grows.
+    """
+
+    def resolve(self, context: Any) -> Array:
+        data = context.data
+        sizes = np.abs(context.fit(SScale()).residuals) / s_scale(context)
+        fitting = _explained(sizes, 2.5, 1, data.weights)
+        distances = robust_distances(data.X, sample_weight=data.weights)
+        both = fitting & _explained(
+            distances.values, distances.cutoff(), distances.df, data.weights
+        )
+        return (both if both.any() else fitting).astype(float)
+
+
+def _explained(sizes: Array, cutoff: float, df: float, weights: Array) -> Array:
+    """All rows but the largest, as many as the tail beyond ``cutoff`` has over that of χ(df)."""
+    values, places = np.unique(sizes, return_inverse=True)
+    tail = np.cumsum(np.bincount(places, weights)[::-1])[::-1]
+    excess = (tail - special.chdtrc(df, values**2))[values >= cutoff].max(initial=0)
+    return (tail > excess + 1e-9 * weights.min())[places] | (sizes < cutoff)
+
+
+class ShiftKnots(Rule):
+    """Huber knots ``(cutoff * s)² / |pilot's residual|``, for the scale s of an S fit.
+
+    They are what is left of a shift for each row, under an adaptive L1 penalty, once the shifts
+    are minimised out.
+    """
+
+    pilot: Any
+    cutoff: float = 2.5
+
+    def check(self) -> None:
+        self.check_number("cutoff")
+
+    def resolve(self, context: Any) -> Array:
+        knot = self.cutoff * s_scale(context)
+        return knot**2 / np.maximum(np.abs(context.fit(self.pilot).residuals), 1e-6 * knot)
