@@ -148,6 +148,8 @@ class Loop:
         if self.step is self.tangent and self.objective.model.convex:
             return Run(first.theta, value, loss, first.converged, list(value[:, None].copy()))
         run = Run(first.theta.copy(), value, loss.copy(), np.zeros(len(value), bool), [])
+        if start is not None and self.step.certifies and self._unmoved(start, first):
+            return Run(first.theta, value, loss, first.converged, list(value[:, None].copy()))
         self._iterate(run, strengths, max_iter)
         if not self.step.certifies:
             run.converged = self._is_stationary(run.theta, strengths)
@@ -161,6 +163,10 @@ class Loop:
             for k, pair in enumerate(zip(theta, check.theta, strict=True))
         ]
         return check.converged & (np.array(gaps) <= max(self.tol, TOL))
+
+    def _unmoved(self, start: Array, first: Solution) -> bool:
+        change = first.theta - start
+        return bool(np.abs(change, out=change).max() <= self.tol * self.objective.raw.spread)
 
     def _iterate(self, run: Run, strengths: Array, max_iter: int) -> None:
         objective, (members, size) = self.objective, run.theta.shape

@@ -76,6 +76,11 @@ class Separable(Placed):
     def sizes(self, theta: Array) -> Array:
         return np.abs(theta[:, self.levels :] * self.factors)
 
+    def slopes(self, t: Array, alpha: Array) -> Array:
+        """The penalty's slope at the sizes t, for a column of weight 1."""
+        slopes = np.empty((len(alpha), t.shape[1]))
+        return np.multiply(self._apply("tangent", t, alpha, 1.0)[0], self.multiple, out=slopes)
+
     def _live(self, theta: Array) -> tuple[Array, Array] | None:
         """On wide data, the columns in use, and their sizes followed by one zero for the rest."""
         if theta.size < 4096:

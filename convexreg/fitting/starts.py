@@ -5,6 +5,7 @@ import numpy as np
 from convexreg.core.types import Array
 from convexreg.fitting.loop import Loop, Run
 from convexreg.fitting.robust_start import robust_starts
+from convexreg.fitting.sketch import sketch
 from convexreg.fitting.threshold import entry_strength, kinks_of
 
 #: Continuation lowers the strength by this factor at a time, in at most so many stages.
@@ -57,6 +58,10 @@ def _continuation(loop: Loop, strengths: Array, concave: Array) -> list[Array]:
 def follow(loop: Loop, strengths: Array, starts: Array | None, seed: object) -> Run:
     """The fits at many strengths, of which neighbours are alike."""
     model = loop.objective.model
+    # A cap on the steps, or another kind of step, is asked for to see where it leads.
+    plain = starts is None and loop.step is loop.tangent and loop.max_iter >= loop.step.max_iter
+    if plain and not model.convex and (points := sketch(loop, strengths)) is not None:
+        return loop.descend(points, strengths)
     if model.loss.convex and starts is None:
         run = loop.descend(None, strengths)
     else:

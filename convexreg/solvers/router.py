@@ -42,6 +42,13 @@ class Router:
         self.used = self.label
         self._solvers: dict[type[Solver], Solver] = {}
 
+    def solver(self, kind: type[Solver], problem: Subproblem) -> Any:
+        """The one solver of this kind that serves the problem."""
+        solver = self._solvers.get(kind)
+        if solver is None or solver.problem is not problem:
+            solver = self._solvers[kind] = kind(problem)
+        return solver
+
     def solve(
         self, problem: Subproblem, weights: Weights, start: Array | None = None, tol: float = 0.0
     ) -> Solution:
@@ -50,9 +57,7 @@ class Router:
             if reason := kind.declines(problem, weights):
                 reasons.append(f"{kind.name}: {reason}")
                 continue
-            solver = self._solvers.get(kind)
-            if solver is None or solver.problem is not problem:
-                solver = self._solvers[kind] = kind(problem)
+            solver = self.solver(kind, problem)
             self.used = kind.name
             if solution is None:
                 solution = solver.solve(weights, start, tol)

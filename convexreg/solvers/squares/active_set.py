@@ -8,11 +8,12 @@ from convexreg.core.atoms import Huber, Square
 from convexreg.core.errors import SolveError
 from convexreg.core.subproblem import Solution, Solver, Subproblem, Weights
 from convexreg.core.types import Array
-from convexreg.solvers.squares import newton
+from convexreg.solvers.squares import newton, scouting
+from convexreg.solvers.squares.curves import Curves
 from convexreg.solvers.squares.columns import columns_of, plain
 from convexreg.solvers.squares.descent import descend
 from convexreg.solvers.squares.stacking import declines_blocks, stack_data, stack_rows
-from convexreg.solvers.squares.state import CROWDED, INFEASIBLE, UNBOUNDED, empty_state
+from convexreg.solvers.squares.state import CROWDED, INFEASIBLE, PAUSED, UNBOUNDED, empty_state
 from convexreg.solvers.squares.terms import Data, Terms
 
 NO_STARTS = np.empty((0, 0))
@@ -61,8 +62,7 @@ class ActiveSet(Solver):
 
     def solve(self, weights: Weights, start: Array | None = None, tol: float = 0.0) -> Solution:
         members, p = weights.size, len(self.data.lower)
-        linear = self.no_linear if weights.linear is None else plain(weights.linear)
-        batch = Terms(plain(stack_rows(weights)), plain(weights.l1), plain(weights.ridge), linear)
+        batch = self.terms_of(weights)
         starts = NO_STARTS if start is None else plain(start.reshape(-1, p))
         theta, loss, converged = np.zeros((members, p)), np.empty(members), np.empty(members, bool)
         knows_loss = not weights.blocks
@@ -86,6 +86,28 @@ class ActiveSet(Solver):
                 else:
                     most_active = self.capacity
         return Solution(theta, converged, loss if knows_loss else None)
+
+    def scout(self, weights: Weights, curves: Curves) -> Array | None:
+        """Low points of a path that adds ``curves`` to these weights; None if the search fails."""
+        batch, members = self.terms_of(weights), len(curves.counts)
+        search = scouting.empty_search(members, len(self.data.lower), self.capacity)
+        whole = self.wants_all_columns(members if len(batch.rows) == 1 else 1)
+        limits = whole, self.most_active(batch), PATIENCE
+        while search.due.any():
+            for kind in scouting.BEFORE, scouting.LASSO, scouting.AFTER:
+                # A path that begins at the null fit keeps it, though a far point may be lower.
+                search.due[scouting.AFTER, 0] &= bool((search.thetas[0] * curves.factors).any())
+                while search.due[kind].any():
+                    status = scouting.sweep(
+                        self.data, batch, curves, self.state, search, kind, *limits
+                    )
+                    if status > PAUSED:
+                        return None
+        return search.thetas if np.isfinite(search.values).all() else None
+
+    def terms_of(self, weights: Weights) -> Terms:
+        linear = self.no_linear if weights.linear is None else plain(weights.linear)
+        return Terms(plain(stack_rows(weights)), plain(weights.l1), plain(weights.ridge), linear)
 
     def most_active(self, batch: Terms) -> int:
         """The size of active set above which descent is tried before factoring."""

@@ -81,7 +81,7 @@ def solve_members(
     """
     point, gram, factor, screen = state
     tally, theta = point.tally[0], point.theta
-    tally.budget = patience
+    tally.budget, screening = patience, not whole
     for member in range(first, len(thetas)):
         terms = member_of(batch, member)
         if tally.passes == 0:
@@ -91,7 +91,7 @@ def solve_members(
             status = adopt(data, terms, point, gram, factor, start, whole)
             if status != MOVED:
                 return member, status
-        status = minimise(data, terms, point, gram, factor, screen, whole, most_active)
+        status = minimise(data, terms, point, gram, factor, screen, whole, screening, most_active)
         if status == PAUSED:
             return member, status
         tally.passes = 0
@@ -168,9 +168,10 @@ def minimise(
     factor: Factor,
     screen: Screen,
     whole: bool,
+    screening: bool,
     most_active: int,
 ) -> int:
-    """Run the loop on one member."""
+    """Run the loop on one member: without ``screening``, on the working set alone."""
     tally, working, active = point.tally[0], gram.tally[0], factor.tally[0]
     # Rows can change sides only when θ moves, and weights only before the norms are measured.
     moved = data.huber or tally.measured == 0
@@ -209,7 +210,7 @@ def minimise(
         if delicate and not tally.careful:
             tally.careful, priced = True, False
         elif not enter_columns(data, terms, point, gram, factor):
-            status = widen(data, terms, point, gram, factor, screen)
+            status = widen(data, terms, point, gram, factor, screen, screening)
             if status != MOVED:
                 return status
             priced = False

@@ -71,12 +71,18 @@ def enter_columns(data: Data, terms: Terms, point: Point, gram: Gram, factor: Fa
 
 @step
 def widen(
-    data: Data, terms: Terms, point: Point, gram: Gram, factor: Factor, screen: Screen
+    data: Data,
+    terms: Terms,
+    point: Point,
+    gram: Gram,
+    factor: Factor,
+    screen: Screen,
+    screening: bool,
 ) -> int:
     """Admit columns that would lower the objective to the working set, or give the verdict."""
     tally, working = point.tally[0], gram.tally[0]
     tally.listed = 0
-    if working.count < len(point.theta):
+    if screening and working.count < len(point.theta):
         tally.budget -= len(data.Z.values)
         most = min(max(16, factor.tally[0].count // 2), 128)
         shortlist_outsiders(data, terms, point, gram, screen, most)
