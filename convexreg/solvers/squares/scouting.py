@@ -26,7 +26,11 @@ from convexreg.solvers.squares.terms import Data, Terms, member_of
 BEFORE, AFTER, LASSO = range(3)
 #: About so many members, evenly spread, are tried from their lasso.
 LASSOS = 25
+#: Between a lasso and a concave fit most columns come or go, which is dear in a large model.
+LARGEST_LASSO = 64
 MOST_TANGENTS = 200
+#: In any direction, the penalty is taken to leave at least this share of the loss's curvature.
+LEAST_BEND = 0.05
 
 
 class Search(NamedTuple):
@@ -84,7 +88,7 @@ def sweep(
             if kind != LASSO:
                 take_tangent(convex, factors, knots, theta, gram.columns[: gram.tally[0].count], l1)
         target = values[member] * (1 - 1e-10)
-        value, caution, leapt, screening = np.inf, 0.02, False, kind == LASSO
+        value, leaping, screening = np.inf, True, kind == LASSO
         for _ in range(MOST_TANGENTS):
             status = minimise(
                 data, terms, point, gram, factor, screen, whole, screening, most_active
@@ -97,13 +101,15 @@ def sweep(
             working, previous = gram.columns[: gram.tally[0].count], value
             value = measure_loss(data, terms, point, gram)
             value += take_tangent(convex, factors, knots, theta, working, plain)
-            # A leap that overshoots is not taken back, but makes the next ones shorter.
-            caution = min(caution * 8, 1.0) if value > previous * (1 + 1e-12) else caution / 2
+            # Bounds, and rows that cross Huber's δ, can mislead a leap.
+            leaping &= value <= previous * (1 + 1e-9)
             gap = 0.0
             for j in working:
                 gap = max(gap, abs(l1[j] - plain[j]) if l1[j] < np.inf else 0.0)
             if gap > 1e-11 * data.spread:
-                leap(convex, curves, knots, theta, factor, search, caution, data.spread)
+                if leaping:
+                    bend = newton_move(factors, knots, theta, factor, l1, plain, work)
+                    leap(convex.l1, factors, knots, theta, factor, l1, plain, work[0], bend)
                 for j in working:
                     l1[j] = plain[j]
                 screening = False
@@ -115,6 +121,7 @@ def sweep(
         due[kind, member] = False
         if value < target:
             values[member] = value
+            due[LASSO, member] &= factor.tally[0].count <= LARGEST_LASSO or last < LASSOS
             for j in range(len(theta)):
                 thetas[member, j] = theta[j]
             due[BEFORE, min(member + 1, last)] |= member < last
@@ -138,36 +145,26 @@ def take_tangent(
 
 
 @step
-def leap(
-    convex: Terms,
-    curves: Curves,
-    knots: Array,
-    theta: Array,
-    factor: Factor,
-    search: Search,
-    caution: float,
-    spread: float,
-) -> None:
-    """Move the tangent in ``plain`` from θ to where Newton's method expects the minimum.
-
-    The penalty may cancel all but the share ``caution`` of the curvature in any direction.
-    """
-    size, work, factors = factor.tally[0].count, search.work, curves.factors
-    active, error, falls, move = factor.columns[:size], work[0, :size], work[1], work[2]
-    # The direction, its image under the tangent problem's Hessian, and the preconditioned error.
+def newton_move(
+    factors: Array, knots: Array, theta: Array, factor: Factor, l1: Array, plain: Array, work: Array
+) -> float:
+    """Newton's move from the solution under ``l1``, in ``work[0]``. Returns its convex curvature."""
+    size = factor.tally[0].count
+    move, error, falls = work[0, :size], work[1], work[2]
+    # The direction, its image under the convex Hessian, and the preconditioned error.
     direction, image, guess = work[3, :size], work[4], work[5, :size]
     for k in range(size):
-        j = active[k]
-        error[k] = np.sign(theta[j]) * (search.l1[j] - search.plain[j])
-        falls[k] = factors[j] ** 2 * look_up(knots, factors[j] * abs(theta[j]))[2]
+        j = factor.columns[k]
+        error[k] = np.sign(theta[j]) * (l1[j] - plain[j])
+        falls[k] = factors[j] * factors[j] * look_up(knots, factors[j] * abs(theta[j]))[2]
         move[k] = direction[k] = image[k] = 0.0
-    energy, enough = np.inf, (1e-12 * spread) ** 2
+    energy, enough, total = np.inf, 0.0, 0.0
     for _ in range(30):
         for k in range(size):
             guess[k] = error[k]
         solve_lower(factor.R, guess)
         energy, previous = inner(guess, guess), energy
-        enough = max(enough, 1e-8 * energy)
+        enough = max(enough, 1e-6 * energy)
         if not energy > enough:
             break
         solve_upper(factor.R, guess)
@@ -176,13 +173,38 @@ def leap(
             direction[k], image[k] = guess[k] + carry * direction[k], error[k] + carry * image[k]
             cancelled += falls[k] * direction[k] * direction[k]
         bend = inner(direction, image)
-        length = energy / max(bend - cancelled, caution * bend)
+        length = energy / max(bend - cancelled, LEAST_BEND * bend)
+        total += length * (length * bend + 2 * inner(move, image))
         for k in range(size):
             move[k] += length * direction[k]
             error[k] -= length * (image[k] - falls[k] * direction[k])
-        if bend - cancelled < caution * bend:
+        if bend - cancelled < LEAST_BEND * bend:
             break
-    for k in range(size):
-        j = active[k]
-        ahead = max(abs(theta[j]) + np.sign(theta[j]) * move[k], 0.0)
-        search.plain[j] = convex.l1[j] + factors[j] * look_up(knots, factors[j] * ahead)[1]
+    return total
+
+
+@step
+def leap(
+    base: Array,
+    factors: Array,
+    knots: Array,
+    theta: Array,
+    factor: Factor,
+    l1: Array,
+    plain: Array,
+    move: Array,
+    bend: float,
+) -> None:
+    """Put in ``plain`` the tangent at the longest share of the move where the objective falls."""
+    share = 1.0
+    while share > 0.01:
+        rise = 0.99 * share * bend
+        for k in range(factor.tally[0].count):
+            j = factor.columns[k]
+            outward = np.sign(theta[j]) * move[k]
+            ahead = abs(theta[j]) + share * outward
+            plain[j] = base[j] + factors[j] * look_up(knots, factors[j] * max(ahead, 0.0))[1]
+            rise += outward * (np.copysign(plain[j], ahead) - l1[j])
+        if rise <= 0:
+            break
+        share *= 0.7
