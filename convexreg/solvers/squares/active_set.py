@@ -9,8 +9,8 @@ from convexreg.core.errors import SolveError
 from convexreg.core.subproblem import Solution, Solver, Subproblem, Weights
 from convexreg.core.types import Array
 from convexreg.solvers.squares import newton, scouting
-from convexreg.solvers.squares.curves import Curves
 from convexreg.solvers.squares.columns import columns_of, plain
+from convexreg.solvers.squares.curves import Curves
 from convexreg.solvers.squares.descent import descend
 from convexreg.solvers.squares.stacking import declines_blocks, stack_data, stack_rows
 from convexreg.solvers.squares.state import CROWDED, INFEASIBLE, PAUSED, UNBOUNDED, empty_state

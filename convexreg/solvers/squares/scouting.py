@@ -148,7 +148,7 @@ def take_tangent(
 def newton_move(
     factors: Array, knots: Array, theta: Array, factor: Factor, l1: Array, plain: Array, work: Array
 ) -> float:
-    """Newton's move from the solution under ``l1``, in ``work[0]``. Returns its convex curvature."""
+    """Newton's move from the solution under ``l1``, in ``work[0]``. Returns its convex bend."""
     size = factor.tally[0].count
     move, error, falls = work[0, :size], work[1], work[2]
     # The direction, its image under the convex Hessian, and the preconditioned error.
