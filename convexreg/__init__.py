@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 from types import ModuleType as _Module
 
-from convexreg import methods, studies
+from convexreg import diagnostics, methods, studies
 from convexreg.comparison import Crosscheck, crosscheck
 from convexreg.core.declaration import Rule
 from convexreg.core.errors import SolveError

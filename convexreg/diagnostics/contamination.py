@@ -1,0 +1,132 @@
+"""A model refitted after some rows are replaced by, or joined by, copies of one point."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+from sklearn.utils.parallel import Parallel, delayed
+
+from convexreg.core.data import Data, as_floats, dense, normalised
+from convexreg.core.location import robust_spread, weighted_median
+from convexreg.core.types import Array
+from convexreg.fitting.loop import progress
+from convexreg.fitting.selection import Information, select
+from convexreg.fitting.task import Settings, Task
+from convexreg.model import Model
+from convexreg.outliers import bulk_of
+from convexreg.results import Fit
+
+KINDS = ("replacement", "addition")
+
+
+class Point(NamedTuple):
+    x: Array
+    y: float
+
+
+class Experiment:
+    """One model and its fit on the data as given, without the rows of zero sample weight."""
+
+    def __init__(self, model: Model, data: Data, solver: Any, random_state: Any) -> None:
+        # Every refit must draw the same subsets, so a generator gives way to one seed.
+        seed = random_state if isinstance(random_state, Integral) else _seed(random_state)
+        self.solver, self.seed, rng = solver, seed, np.random.default_rng(seed)
+        if not isinstance(model, Model):
+            raise TypeError(f"model must be a Model, such as Model(Squared(), L1(0.1)): {model!r}.")
+        model, self.data = model.resample(data, np.flatnonzero(data.weights))
+        if unset := model.unset_strengths:
+            task = self._task(model, self.data)
+            alpha = select(task, Information("ebic"), task.grid()).alpha
+            model = model.with_strengths(unset, np.atleast_1d(alpha))
+        self.model, self.n = model, self.data.n
+        self.fit = self._task(model, self.data).fit()
+        #: The rows in the order in which they are replaced: the heaviest first, else at random.
+        self.order = np.lexsort((rng.random(self.n), -model.weigh(self.data).weights))
+        #: The row whose per-row arguments an added row takes: that of the median weight.
+        self.like = self.order[(np.count_nonzero(model.weigh(self.data).weights) - 1) // 2]
+
+    def _task(self, model: Model, data: Data) -> Task:
+        return Task(model, data, Settings(self.solver, random_state=self.seed))
+
+    def columns(self) -> Iterable[Array]:
+        X = self.data.X.tocsc() if sparse.issparse(self.data.X) else self.data.X
+        return (dense(X[:, j : j + 1]).ravel() for j in range(self.data.p))
+
+    def center_and_spread(self) -> tuple[Array, Array]:
+        """Each column's median and robust spread, which is zero for a constant one."""
+        weights = self.data.weights
+        center, spread = np.transpose(
+            [
+                (weighted_median(x, weights), robust_spread(x, weights) * (np.ptp(x) > 0))
+                for x in self.columns()
+            ]
+        )
+        return center, spread
+
+    @property
+    def scale(self) -> float:
+        """A robust size of the residuals that is not zero."""
+        return max(bulk_of(self.fit, self.fit.residuals).scale, 1e-3 * self.fit.spread)
+
+    def predict(self, x: Array) -> float:
+        return float(self.fit.predict(x[None])[0])
+
+    def share(self, count: int, kind: str) -> float:
+        """The share of the sample weight that this many bad rows have."""
+        if kind == "addition":
+            return count / (self.n + count)
+        return float(self.data.weights[self.order[:count]].sum().round(14))
+
+    def refit(self, point: Point, count: int, kind: str) -> Fit:
+        """The fit with ``count`` copies of the point. An added one has the mean sample weight."""
+        added = kind == "addition"
+        kept = np.arange(self.n) if added else np.sort(self.order[count:])
+        rows = np.append(kept, np.full(count, self.like) if added else self.order[:count])
+        model, data = self._grown(rows) if added else self.model.resample(self.data, rows)
+        stack = sparse.vstack if sparse.issparse(data.X) else np.vstack
+        X = stack([data.X[: len(kept)], np.tile(point.x, (count, 1))])
+        y = np.append(data.y[: len(kept)], np.full(count, point.y))
+        data = replace(data, X=sparse.csr_array(X) if sparse.issparse(X) else X, y=y)
+        if added:
+            data.weights = normalised(np.append(self.data.weights, np.full(count, 1 / self.n)))
+        return self._task(model, data).fit()
+
+    def _grown(self, rows: Array) -> tuple[Model, Data]:
+        """As `Model.resample`, but an added row is uncorrelated with the one that it copies."""
+        loss, padded = self.model.loss, {}
+        for name, dimension in loss.per_row.items():
+            if dimension == 1 and np.ndim(getattr(loss, name)) == 2:
+                cov = np.asarray(dense(getattr(loss, name)))
+                padded[name] = linalg.block_diag(cov, np.diag(cov.diagonal()[rows[self.n :]]))
+        bare = self.model.unchecked(loss=loss.unchecked(**dict.fromkeys(padded)))
+        model, data = bare.resample(self.data, rows)
+        return model.unchecked(loss=model.loss.unchecked(**padded)), data
+
+    def changes(self, trials: list[tuple[Point, int, str]], n_jobs: int | None) -> Array:
+        """For each trial, the change in the intercepts followed by that in the coefficients."""
+        jobs = (delayed(self._change)(*trial) for trial in progress(trials, "Refitting"))
+        return np.array(Parallel(n_jobs)(jobs))
+
+    def _change(self, point: Point, count: int, kind: str) -> Array:
+        fit = self.refit(point, count, kind)
+        return np.append(fit.intercept - self.fit.intercept, fit.coef - self.fit.coef)
+
+    def bias(self, changes: Array) -> Array:
+        """The root mean square change in the fitted values of the rows as given."""
+        loss = self.fit.model.loss
+        moved = self.data.X @ changes[:, loss.levels :].T + changes[:, loss.central_level]
+        return np.sqrt(self.data.weights @ moved**2)
+
+
+def _seed(random_state: Any) -> int:
+    return int(np.random.default_rng(random_state).integers(2**31))
+
+
+def finite_vector(values: Any, argument: str) -> Array:
+    vector = np.atleast_1d(as_floats(values, argument))
+    if vector.ndim != 1 or not len(vector) or not np.isfinite(vector).all():
+        raise ValueError(f"{argument} must be one or more finite numbers.")
+    return vector
