@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import Bbox
 
 from convexreg.core.types import Array
 from convexreg.outliers import CUTOFF
@@ -163,15 +164,19 @@ def outliers(fit: Any, X: Any, *, max_names: int = 8, ax: Axes | None = None) ->
 
 
 def _name_points(ax: Axes, points: list[tuple[str, float, float]]) -> None:
-    """Name each point, unless an earlier name is in the way."""
-    taken: list[Any] = []
+    """Name each point on a side where neither a name nor another of the points is in the way."""
+    # Reading the limits brings the transform up to date.
+    ax.get_ylim()
+    spots = [ax.transData.transform(point[1:]) for point in points]
+    taken = [Bbox([spot, spot]).padded(2) for spot in spots]
     for name, x, y in points:
-        text = ax.annotate(name, (x, y), (5, 2), textcoords="offset points", fontsize=8)
-        box = text.get_window_extent().padded(1)
-        if box.count_overlaps(taken):
+        for offset, side in ((5, -3), "left"), ((-5, -3), "right"), ((0, 5), "center"):
+            text = ax.annotate(name, (x, y), offset, textcoords="offset points", ha=side, size=8)
+            box = text.get_window_extent().padded(1)
+            if not box.count_overlaps(taken):
+                taken.append(box)
+                break
             text.remove()
-        else:
-            taken.append(box)
 
 
 def _by_label(fits: Any) -> dict[Any, Any]:

@@ -1,0 +1,124 @@
+"""The plots draw the right numbers, and their names stay legible."""
+
+from itertools import combinations
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import convexreg as cr
+from tests import samples
+
+LASSO = cr.Model(cr.Squared(), cr.L1())
+ROBUST = [cr.Tukey(), cr.Trimmed(), cr.SScale(), cr.DensityPower(), cr.MinimumDistance()]
+TERMS = [*samples.LOSSES, *samples.AUTOMATIC_LOSSES, *ROBUST, *samples.PENALTIES]
+TERMS = [term for term in TERMS if not isinstance(term, cr.ErrorsInVariables)]
+
+
+@pytest.fixture
+def ax():
+    figure = plt.Figure(layout="constrained")
+    return figure.add_subplot()
+
+
+@pytest.mark.parametrize("term", [t for t in TERMS if not t.convex], ids=repr)
+def test_majorizer_lies_above_and_touches(term, ax):
+    assert cr.plots.shape(term, at=-1.5, limit=4, ax=ax) is ax
+    x, value = ax.lines[0].get_data()
+    gap = ax.lines[1].get_ydata() - value
+    assert gap.min() > -1e-9
+    assert abs(gap[np.argmin(np.abs(x + 1.5))]) < 1e-9
+
+
+@pytest.mark.parametrize(
+    ("term", "truth"),
+    [
+        (cr.Huber(), lambda r: np.clip(r, -1.345, 1.345)),
+        (cr.Quantile(0.3), lambda r: 0.3 - (r < 0)),
+        (cr.Tukey(), lambda r: r * np.maximum(1 - (r / 4.685) ** 2, 0) ** 2),
+        (cr.MCP() + cr.Ridge(2), lambda b: np.sign(b) * np.maximum(1 - abs(b) / 3, 0) + 2 * b),
+        (samples.LogCosh(), np.tanh),
+    ],
+)
+def test_slopes(term, truth, ax):
+    x, y = cr.plots.slope(term, ax=ax).lines[0].get_data()
+    drawn = np.isfinite(y) & (np.abs(x) > 1e-9)
+    assert drawn.mean() > 0.99
+    assert_allclose(y[drawn], truth(x[drawn]), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "term", [cr.ErrorsInVariables(), cr.Huber([1, 2]), cr.Prior([1], 1, 1), "lasso", []]
+)
+def test_terms_without_a_shape_are_refused(term, ax):
+    with pytest.raises((TypeError, ValueError), match=r"ErrorsInVariables|Huber|terms"):
+        cr.plots.shape(term, ax=ax)
+
+
+def test_wide_path_names_the_first_to_enter_without_overlap(ax):
+    X, y, _ = samples.base(0, n=50, p=3000)
+    X = pd.DataFrame(X).rename(columns={0: r"$\nonsense$", 1: "_b"})
+    cr.path(LASSO, X, y).plot(ax)
+    ax.figure.draw_without_rendering()
+    assert len(ax.texts) == 10
+    assert {r"\$\nonsense\$", "\u200b_b"} < {text.get_text() for text in ax.texts}
+    boxes = [plt.Text.get_window_extent(text) for text in ax.texts]
+    assert not any(first.overlaps(second) for first, second in combinations(boxes, 2))
+
+
+@pytest.mark.parametrize("alphas", [[1, 0.1, 0], [0], [0.5]])
+def test_a_zero_strength_is_in_view(alphas, ax):
+    tuning = cr.tune(LASSO, *samples.base(1)[:2], alphas=alphas)
+    for draw in tuning.plot, tuning.path.plot:
+        ax.clear()
+        high, low = draw(ax).get_xlim()
+        assert low <= min(alphas) <= max(alphas) <= high
+
+
+def test_two_strengths(ax):
+    model = cr.Model(cr.Squared(), cr.L1() + cr.Ridge())
+    tuning = cr.tune(model, *samples.base(2)[:2], alphas=[1, 0.1, 0.01, 0])
+    scores = tuning.plot(ax).images[0].get_array()
+    column, row = ax.lines[0].get_xydata()[0].astype(int)
+    assert scores[row, column] == tuning.scores.min()
+    lines = cr.plots.path(tuning.path, along=1, held=0.09, ax=ax.figure.add_subplot()).lines
+    truth = tuning.path.coefs[tuning.path.alphas[:, 0] == 0.1]
+    assert_allclose(lines[-1].get_ydata(), truth[:, 0])
+
+
+def test_an_exact_path_is_drawn_as_steps(ax):
+    median = cr.Model(cr.Absolute(), cr.L1(), fit_intercept=False)
+    cr.path(median, np.ones((4, 1)), [1, 2, 3, 4], alphas="breakpoints").plot(ax)
+    assert_allclose(
+        ax.lines[-1].get_xydata(), [[1, 0], [1, 1], [0.5, 1], [0.5, 2], [0, 2]], atol=1e-9
+    )
+
+
+def test_outliers_are_sorted_into_kinds(ax):
+    X, y, _ = samples.base(3)
+    y[0] += 30
+    X[1] += 30
+    fit = cr.fit(cr.Model(cr.Tukey()), X, y)
+    cr.plots.outliers(fit, X, ax=ax)
+    heights = {dots.get_label()[:3]: dots.get_offsets()[:, 1] for dots in ax.collections}
+    assert fit.standardized_residuals[0] in heights["ver"]
+    assert fit.standardized_residuals[1] in heights["bad"]
+    with pytest.raises(ValueError, match="not the X of this fit"):
+        cr.plots.outliers(fit, X[1:], ax=ax)
+
+
+def test_study_shows_the_means_of_the_held_setting(ax):
+    methods = {"_ols": cr.Model(cr.Squared()), "lasso": cr.Model(cr.Squared(), cr.L1(0.1))}
+    settings = {"n": [30, 60], "sigma": {"low": 1, "high": 3}}
+    study = cr.studies.run(cr.studies.linear, methods, settings=settings, replications=3)
+    means = study.table.query("metric == 'squared_error' and method == '_ols'")
+    assert_allclose(study.plot(ax=ax).lines[0].get_xdata().astype(float), means["mean"])
+    assert len(ax.get_legend().texts) == 2
+    ax.clear()
+    assert_allclose(
+        study.plot(ax=ax, sigma="low").lines[0].get_ydata().astype(float), means["mean"][::2]
+    )
+    with pytest.raises(ValueError, match="metric must be one of"):
+        study.plot("accuracy", ax)
