@@ -44,7 +44,7 @@ from convexreg.terms.reweighting import Reweighted
 from convexreg.terms.robust import SScale, Trimmed, Tukey
 from convexreg.tuning import path, tune
 from convexreg.verbs import fit, formulate, objective
-from convexreg.verification import *  # noqa: F403
+from convexreg.verification import Verdict, verify
 
 
 def __getattr__(name: str) -> _Module:

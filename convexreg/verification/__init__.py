@@ -1,1 +1,6 @@
-"""Is an answer optimal, and if not, why?"""
+"""Checking other implementations' answers."""
+
+from convexreg.verification.verb import verify
+from convexreg.verification.verdict import Verdict
+
+__all__ = ["Verdict", "verify"]

@@ -1,0 +1,106 @@
+"""How far a point can be above the minimum of a convex subproblem, by weak duality."""
+
+import numpy as np
+
+from convexreg.core.errors import SolveError
+from convexreg.core.subproblem import Solution, Subproblem, Weights
+from convexreg.core.types import Array
+from convexreg.solvers.conic import Cvxpy
+from convexreg.solvers.conic.minimise import Minimiser
+from convexreg.solvers.conic.stack import Stack
+from convexreg.verification.dual import Dual, is_checkable
+from convexreg.verification.repair import repair
+
+#: The widths over which kinks are rounded off, in turn, as shares of a typical residual.
+WIDTHS = (1e-8, 1e-5, 1e-7, 1e-9, 1e-3, 1e-6, 1e-8, 1e-10)
+#: So few columns are all moved from the start.
+FEW = 40
+
+
+def certified_gap(
+    problem: Subproblem, weights: Weights, solution: Solution, scale: float, tol: float
+) -> float:
+    """A bound on the solution's excess over the minimum, as a share of ``scale``; else infinity.
+
+    The search for a better bound ends at ``tol``.
+    """
+    if not is_checkable(problem):
+        return _conic_gap(problem, weights, solution.theta[0]) / scale
+    with np.errstate(all="ignore"):
+        return _checked_gap(Dual(problem, weights), solution, scale, tol * scale) / scale
+
+
+def _checked_gap(dual: Dual, solution: Solution, scale: float, enough: float) -> float:
+    theta = solution.theta[0]
+    entries = dual.entries(theta)
+    proposals = [None if solution.duals is None else solution.duals.ravel()]
+    proposals += [None] * (len(entries) - 1)
+    duals = [f.guess(z, u) for (f, _), z, u in zip(dual.parts, entries, proposals, strict=True)]
+
+    def check(duals: list[Array], settled: Array | None = None) -> tuple[float, Array]:
+        return dual.gap(theta, entries, duals, dual.absorb(theta, duals, settled), enough)
+
+    least, _ = check(duals)
+    # Shrinking the duals mends a pull that is a little too strong. A perfect fit needs none at all.
+    for factor in (1 - enough / scale / 4, 0.0):
+        if least <= enough:
+            return least
+        least = min(least, check([factor * u for u in duals])[0])
+
+    radius = dual.radius(theta)
+    force = max(float(np.abs(duals[0]).sum()), scale / radius)
+    movable = np.isfinite(dual.l1) & (dual.lower < dual.upper)
+    chosen = movable & (len(theta) <= FEW or ~_resting(dual, theta, entries))
+    point = theta
+    for share in WIDTHS:
+        width = max(share * scale / force, 1e-15 * radius)
+        for _ in range(12):
+            if least <= enough:
+                return least
+            chosen = _with_groups(dual, chosen) & movable
+            point, duals = repair(dual, point, duals, np.flatnonzero(chosen), width, force)
+            gap, doubtful = check(duals, chosen)
+            least = min(least, gap)
+            if not (movable & ~chosen)[doubtful].any():
+                break
+            chosen[doubtful] = True
+    return least
+
+
+def _resting(dual: Dual, theta: Array, entries: list[Array]) -> Array:
+    """The coordinates that a kink or a bound holds."""
+    resting = ((theta == 0) & (dual.l1 > 0)) | (theta <= dual.lower) | (theta >= dual.upper)
+    for k in dual.grouped:
+        norms, rows = dual.parts[k]
+        asleep = norms.each((norms.norms(entries[k]) == 0) & (norms.weights > 0))  # type: ignore[attr-defined]
+        resting[rows.matrix.indices[asleep] + dual.levels] = True
+    return resting
+
+
+def _with_groups(dual: Dual, chosen: Array) -> Array:
+    """A group's dual moves as a whole, and so do those of groups that overlap."""
+    chosen = chosen.copy()
+    for k in dual.grouped:
+        norms, rows = dual.parts[k]
+        members = rows.matrix.indices + dual.levels
+        touched = norms.each(norms.norms(chosen[members] * 1.0) > 0)  # type: ignore[attr-defined]
+        chosen[members] = touched | (len(dual.grouped) > 1)
+    return chosen
+
+
+def _conic_gap(problem: Subproblem, weights: Weights, theta: Array) -> float:
+    """From the conic dual, for a user's expressions: Clarabel's gap and residuals, in our units."""
+    if Cvxpy.declines(problem, weights):
+        return np.inf
+    stack, solver = Stack(problem, weights.rows[0].copy()), Cvxpy(problem)
+    solver.theta = theta
+    minimiser = Minimiser("clarabel", problem.design.spread, 0.0, False, False)
+    try:
+        found, _ = solver.grow(stack, stack.program(weights), weights, minimiser)
+    except SolveError:
+        return np.inf
+    if not found.error <= 1e-7:
+        return np.inf
+    ours, theirs = problem.objective(np.stack([theta, found.point[: len(theta)]]), weights)
+    # The residuals count over a distance of a few of the frame's units.
+    return float(ours - theirs + 10 * found.error * found.frame.cost)

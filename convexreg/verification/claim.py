@@ -1,0 +1,127 @@
+"""Somebody's answer, and the points that it may stand for."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from convexreg.core.data import as_vector
+from convexreg.core.errors import SolveError
+from convexreg.core.subproblem import Design
+from convexreg.core.types import Array
+from convexreg.fitting.loop import Loop
+from convexreg.fitting.objective import Objective
+from convexreg.fitting.task import Task
+from convexreg.results import Fit
+from convexreg.solvers.router import Router
+
+#: What R, statsmodels and `Fit.summary` call the intercept.
+INTERCEPT_NAMES = ("(Intercept)", "Intercept", "intercept", "const")
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Coefficients and intercepts in the user's units, each known to within a margin."""
+
+    coef: Array
+    #: None stands for the best one.
+    intercept: Array | None
+    margin: Any = 0.0
+    intercept_margin: float = 0.0
+
+    @property
+    def is_exact(self) -> bool:
+        return not (self.intercept_margin or np.any(self.margin))
+
+    def covers(self, objective: Objective, theta: Array) -> bool:
+        """Whether a point is one of those that the claim stands for."""
+        coefs, intercepts = objective.to_user(theta)
+        if (np.abs(coefs[0] - self.coef) > self.margin).any():
+            return False
+        if self.intercept is None or objective.model.loss.ignores_shift:
+            return True
+        return bool((np.abs(intercepts[0] - self.intercept) <= self.intercept_margin).all())
+
+    def best_point(self, objective: Objective, strengths: Array) -> Array | None:
+        """The best feasible point within the margins, or None if there is none."""
+        levels, scale = objective.levels, objective.scaling.scale
+        region = objective.problem.region
+        lower, upper = region.lower.copy(), region.upper.copy()
+        lower[levels:] = np.maximum(lower[levels:], (self.coef - self.margin) * scale)
+        upper[levels:] = np.minimum(upper[levels:], (self.coef + self.margin) * scale)
+        boxed = copy.copy(objective)
+        boxed.problem = replace(objective.problem, region=replace(region, lower=lower, upper=upper))
+        barred = (lower > 0) | (upper < 0)
+        if (lower > upper).any() or any(barred[levels + p.held].any() for p in objective.placed):
+            return None
+        boxed.held = objective.held[~barred[objective.held]]
+        start = np.clip(objective.to_theta(self.coef, self.intercept), lower, upper)
+        start[:, boxed.held] = 0
+        try:
+            theta = Loop(boxed, Router()).descend(start, strengths).theta
+            is_open = self.intercept is None or not objective.model.fit_intercept
+            if is_open or replace(self, margin=np.inf).covers(objective, theta):
+                return theta
+            return self._with_intercept(boxed, start, strengths)
+        except SolveError:
+            return None
+
+    def _with_intercept(self, boxed: Objective, start: Array, strengths: Array) -> Array:
+        """Bound the intercept too. It is a coordinate only while the columns are not centred."""
+        assert self.intercept is not None
+        levels, scaling, region = boxed.levels, boxed.scaling, boxed.problem.region
+        shift = scaling.center / scaling.scale
+        boxed.design, boxed.raw = _uncentred(boxed.design, shift), _uncentred(boxed.raw, shift)
+        lower, upper = region.lower.copy(), region.upper.copy()
+        middle = self.intercept - scaling.offset
+        lower[:levels] = middle - self.intercept_margin
+        upper[:levels] = middle + self.intercept_margin
+        region = replace(region, lower=lower, upper=upper)
+        boxed.problem = replace(boxed.problem, design=boxed.design, region=region)
+        start[:, :levels] = middle
+        theta = np.clip(Loop(boxed, Router()).descend(start, strengths).theta, lower, upper)
+        theta[:, :levels] += theta[0, levels:] @ shift
+        return theta
+
+
+def _uncentred(design: Design, shift: Array) -> Design:
+    Z, row = design.Z, np.append(0.0, shift)[None]
+    if sparse.issparse(Z):
+        Z = sparse.csc_array(Z + Z[:, :1] @ sparse.csr_array(row)).sorted_indices()
+    else:
+        Z = np.asfortranarray(Z + Z[:, :1] * row)
+    return replace(design, Z=Z)
+
+
+def read_claim(task: Task, coef: Any, intercept: Any, decimals: int | None) -> Claim:
+    """The claim in `verify`'s arguments."""
+    data, levels = task.data, task.objective.levels
+    if isinstance(coef, Fit):
+        if intercept is None and np.size(coef.intercept) == levels:
+            intercept = coef.intercept
+        coef = coef.coef
+    if isinstance(coef, pd.Series) and pd.api.types.is_string_dtype(coef.index):
+        coef = coef.to_dict()
+    if isinstance(coef, Mapping):
+        coef = dict(coef)
+        for name in INTERCEPT_NAMES:
+            if name in coef and name not in (data.names or ()):
+                if intercept is not None:
+                    raise ValueError(f"The intercept is given twice: also as coef[{name!r}].")
+                intercept = coef.pop(name)
+    elif np.size(coef) == data.p + 1:
+        raise ValueError(
+            f"coef has {data.p + 1} entries, but X has {data.p} columns. If the first is the "
+            "intercept, pass coef[1:], coef[0]."
+        )
+    coef = data.per_column(coef, "coef", 0.0).copy()
+    if intercept is not None:
+        intercept = as_vector(intercept, levels, "intercept", "level").copy()
+    if not (np.isfinite(coef).all() and (intercept is None or np.isfinite(intercept).all())):
+        raise ValueError("coef and the intercept must be finite.")
+    margin = 0.0 if decimals is None else 0.5 * 10.0**-decimals * (1 + 1e-9)
+    return Claim(coef, intercept, margin, margin)

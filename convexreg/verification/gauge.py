@@ -1,0 +1,93 @@
+"""Differences from one point's objective, on a scale that outliers and perfect fits leave alone."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from convexreg.core.atoms import Custom, Pairwise
+from convexreg.core.excess import FAR, FLOOR, pulled_in
+from convexreg.core.types import Array
+from convexreg.fitting.errors_in_variables import ErrorsObjective
+from convexreg.fitting.objective import Objective
+from convexreg.terms.base import ConcaveVectorLoss
+
+#: A fit is perfect if it costs no more than residuals of this many spreads of y.
+PERFECT = 1e-10
+
+
+class Gauge:
+    """Measures from ``best``, a batch of one."""
+
+    def __init__(self, objective: Objective, strengths: Array, best: Array) -> None:
+        self.objective, self.strengths, self.best = objective, strengths, best
+        self.residuals = objective.design.residuals(best)
+        self.penalty = objective.penalty(best, strengths)
+
+    def _loss(self, residuals: Array) -> Array:
+        objective, loss = self.objective, self.objective.model.loss
+        if isinstance(objective, ErrorsObjective):
+            residuals = residuals / np.sqrt(objective.variances(self.best))
+        if isinstance(loss, ConcaveVectorLoss):
+            return loss.total(residuals**2, objective.rows[0])
+        total = objective.problem.loss.total(residuals, objective.rows)
+        if isinstance(objective.problem.loss, Custom):
+            return np.abs(total - objective.problem.loss.total(0 * residuals, objective.rows))
+        return total
+
+    def _wobble(self, size: float) -> float:
+        """The loss of residuals of one size."""
+        residuals = np.full(self.residuals.shape, size)
+        residuals[..., ::2] = -size
+        return float(self._loss(residuals)[0])
+
+    @cached_property
+    def scale(self) -> float:
+        """The objective, with residuals clipped at `FAR` times their upper quartile in size."""
+        spread = self.objective.design.spread
+        sizes = np.abs(self.residuals).ravel()
+        quartile = 3 * (len(sizes) - 1) // 4
+        sizes.partition(quartile)
+        limit = FAR * sizes[quartile]
+        if self.objective.is_linear:
+            limit = min(limit, FAR * spread)
+        clipped = np.minimum(np.maximum(self.residuals, -limit), limit)
+        fitted, penalty = float(self._loss(clipped)[0]), float(np.abs(self.penalty).sum())
+        if fitted + penalty <= self._wobble(PERFECT * spread):
+            fitted = max(abs(fitted), self._wobble(FLOOR * spread))
+        return max(abs(fitted) + penalty, np.finfo(float).tiny)
+
+    def excess(self, theta: Array) -> float:
+        """By what share of `scale` a point's objective is higher."""
+        penalty = self.objective.penalty(theta, self.strengths) - self.penalty
+        return (self.loss_change(theta) + float(np.sum(penalty))) / self.scale
+
+    def loss_change(self, theta: Array) -> float:
+        objective, atom = self.objective, self.objective.problem.loss
+        if not objective.model.loss.convex:
+            return float((objective.loss(theta) - objective.loss(self.best))[0])
+        if isinstance(atom, Pairwise):
+            points = np.concatenate([self.best, theta])
+            residuals = pulled_in(objective.problem, points).design.residuals(points)
+            return float(np.diff(atom.total(residuals, objective.rows))[0])
+        design, old = objective.design, self.residuals
+        move = replace(design, y=np.zeros(len(design.y))).residuals(theta - self.best)
+        # Where a row hardly moves, subtracting its two losses would leave only rounding.
+        middle, reach = old + move / 2, 1e-5 * np.abs(old)
+        if isinstance(atom, Custom):
+            rise = atom.value(middle + reach) - atom.value(middle - reach)
+            slope = rise / np.maximum(2 * reach, np.finfo(float).tiny)
+        else:
+            slope = atom.slope(middle)
+        changes = np.where(
+            np.abs(move) < reach, slope * move, atom.value(old + move) - atom.value(old)
+        )
+        return float((changes @ objective.rows[0]).sum())
+
+    def resolution(self) -> float:
+        """The excess that comes of writing the best point in floating point, in the user's units."""
+        objective, scaling = self.objective, self.objective.scaling
+        slopes = np.abs(self.best[0, objective.levels :])
+        reach = abs(scaling.offset) + slopes @ (1 + np.abs(scaling.center) / scaling.scale)
+        error = 2 * np.finfo(float).eps * (reach + np.abs(self.best[0, : objective.levels]).max())
+        return max(self._wobble(error), 0.0) / self.scale if objective.model.loss.convex else 0.0

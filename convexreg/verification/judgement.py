@@ -1,0 +1,133 @@
+"""Whether a claim is a minimum: the measurements behind a verdict."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from convexreg.core.errors import SolveError
+from convexreg.core.subproblem import Solution
+from convexreg.core.types import Array
+from convexreg.fitting.errors_in_variables import ErrorsObjective
+from convexreg.fitting.loop import Run
+from convexreg.fitting.task import Task
+from convexreg.solvers.router import Router
+from convexreg.verbs import candidate
+from convexreg.verification.certificate import certified_gap
+from convexreg.verification.claim import Claim
+from convexreg.verification.feasibility import stray_intercept, violations
+from convexreg.verification.gauge import Gauge
+from convexreg.verification.probing import descent
+
+#: The share of the tolerance that the dual bound aims to use at most.
+SHARE = 1e-2
+
+
+class Judgement(NamedTuple):
+    status: str
+    #: The point that was judged: the best that the claim stands for.
+    theta: Array
+    gap: float
+    better: Run | None = None
+    broken: tuple[str, ...] = ()
+    #: Whether the claim rests under the tangent step, and is no minimum.
+    is_saddle: bool = False
+
+
+def judge(task: Task, claim: Claim, tol: float) -> Judgement:
+    objective, strengths = task.objective, task.strengths
+    stray = stray_intercept(objective, claim, tol)
+    broken = violations(objective, claim, tol)
+    within = None
+    if broken and not stray and not claim.is_exact:
+        within = claim.best_point(objective, strengths)
+    if stray or (broken and within is None):
+        theta = stated(task, claim)
+        try:
+            return Judgement("infeasible", theta, np.inf, task.run(), stray + broken)
+        except SolveError:
+            return Judgement("infeasible", theta, np.inf, None, stray + broken)
+    if objective.model.convex:
+        return _convex(task, claim, within, tol)
+    return _local(task, within if within is not None else settled(task, claim), tol)
+
+
+def stated(task: Task, claim: Claim) -> Array:
+    """The claim as it was written."""
+    return candidate(task, claim.coef, claim.intercept)
+
+
+def tidied(task: Task, theta: Array) -> Array:
+    """A point without the slips past its bounds that count as noise."""
+    objective, region = task.objective, task.objective.problem.region
+    theta = np.minimum(np.maximum(theta, region.lower), region.upper)
+    if not objective.model.fit_intercept:
+        theta[:, : objective.levels] = 0
+    for placed in objective.placed:
+        theta[:, objective.levels + placed.held] = 0
+    return theta
+
+
+def settled(task: Task, claim: Claim) -> Array:
+    """The best point that a feasible claim stands for."""
+    within = None if claim.is_exact else claim.best_point(task.objective, task.strengths)
+    return tidied(task, stated(task, claim)) if within is None else within
+
+
+def _convex(task: Task, claim: Claim, theta: Array | None, tol: float) -> Judgement:
+    objective, strengths = task.objective, task.strengths
+    problem, weights = objective.majorizer(None, strengths)
+    is_open = claim.intercept is None and objective.model.fit_intercept
+    hint = tidied(task, objective.to_theta(claim.coef, claim.intercept))
+    try:
+        solution = task.loop.router.solve(problem, weights, hint)
+    except SolveError:
+        solution = Solution(settled(task, claim), np.zeros(1, bool))
+    best = solution.theta
+    gauge = Gauge(objective, strengths, best)
+    slack = certified_gap(problem, weights, solution, gauge.scale, SHARE * tol)
+    if theta is None and not claim.is_exact:
+        theta = best if claim.covers(objective, best) else settled(task, claim)
+    elif theta is None:
+        theta = hint
+        if is_open:
+            # If the slopes are right, so is the minimum's intercept, which saves a fit.
+            theta[:, : objective.levels] = best[:, : objective.levels]
+    excess = gauge.excess(theta)
+    if is_open and claim.is_exact and excess > SHARE * tol:
+        theta = settled(task, claim)
+        excess = gauge.excess(theta)
+    if excess > SHARE * tol:
+        excess = max(excess - gauge.resolution(), 0.0)
+    if excess > tol:
+        value = gauge.penalty + (loss := objective.loss(best))
+        run = Run(best, value, loss, solution.converged, [value])
+        return Judgement("improvable", theta, excess + (slack if slack <= tol else 0.0), run)
+    gap = max(excess + slack, 0.0)
+    if gap > tol:
+        gap = max(gap - gauge.resolution(), 0.0)
+    return Judgement("optimal" if gap <= tol else "inconclusive", theta, gap)
+
+
+def _local(task: Task, theta: Array, tol: float) -> Judgement:
+    objective, strengths, loop = task.objective, task.strengths, task.loop
+    run = loop.descend(theta, strengths)
+    gauge = Gauge(objective, strengths, run.theta)
+    if (excess := gauge.excess(theta) - gauge.resolution()) > tol:
+        return Judgement("improvable", theta, excess, run)
+    if (lower := descent(loop, run.theta, strengths)) is not None:
+        further = loop.descend(lower, strengths)
+        if (fall := Gauge(objective, strengths, further.theta).excess(theta)) > tol:
+            return Judgement("improvable", theta, fall, further, is_saddle=True)
+
+    # Gauss-Newton's subproblem has the majorizer's slopes, and a dual that NumPy can check.
+    is_errors = isinstance(objective, ErrorsObjective)
+    subproblem = objective.gauss_newton if is_errors else objective.majorizer  # type: ignore[attr-defined]
+    problem, weights = subproblem(run.theta, strengths)
+    solution = (Router() if is_errors else loop.router).solve(problem, weights, run.theta)
+    slack = certified_gap(problem, weights, solution, gauge.scale, SHARE * tol)
+    gap = max(excess, 0.0) + max(slack - gauge.resolution(), 0.0)
+    gap += max(-gauge.excess(solution.theta), 0.0)
+    is_shown = gap <= tol and objective.fault(run.theta, strengths) is None
+    restart = task.run()
+    better = restart if -gauge.excess(restart.theta) > tol else None
+    return Judgement("stationary" if is_shown else "inconclusive", theta, gap, better)

@@ -1,0 +1,127 @@
+"""Other problems that somebody may have solved by mistake."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from convexreg.core.data import Data
+from convexreg.core.scaling import column_spreads
+from convexreg.fitting.objective import Objective
+from convexreg.model import Model
+from convexreg.terms.base import Penalty, Shrinkage
+from convexreg.terms.constraints import Bounds, Box, LinearConstraint
+from convexreg.terms.errors_in_variables import ErrorsInVariables
+from convexreg.terms.losses import CompositeQuantile, Quantile
+from convexreg.terms.prior import Prior
+from convexreg.verification.claim import Claim
+
+
+class Variant(NamedTuple):
+    """A problem, and the claim as an answer to it."""
+
+    model: Model
+    data: Data
+    claim: Claim
+    #: The key in `Verdict.causes`, and the words that complete "It is the answer ...".
+    cause: str = ""
+    words: str = ""
+
+
+def variants(objective: Objective, claim: Claim) -> Iterator[Variant]:
+    """The likely mistakes first."""
+    model, data, loss = objective.model, objective.data, objective.model.loss
+    is_zero = claim.intercept is None or (abs(claim.intercept) <= claim.intercept_margin).all()
+    if model.fit_intercept and is_zero and not loss.ignores_shift:
+        without = model.unchecked(fit_intercept=False)
+        yield Variant(without, data, claim, "missing intercept", "without an intercept")
+    if not model.fit_intercept:
+        extra = model.unchecked(fit_intercept=True)
+        stated = replace(claim, intercept=None) if is_zero else claim
+        yield Variant(extra, data, stated, "extra intercept", "with an intercept")
+    if isinstance(loss, Quantile) and loss.tau != 0.5:
+        opposite = model.unchecked(loss=Quantile(1 - loss.tau))
+        words = f"at the opposite quantile level, {1 - loss.tau:.6g}"
+        yield Variant(opposite, data, claim, "opposite quantile", words)
+    if isinstance(loss, CompositeQuantile) and np.ndim(loss.taus):
+        opposite = model.unchecked(loss=CompositeQuantile(1 - np.array(loss.taus)))
+        yield Variant(opposite, data, claim, "opposite quantile", "at the opposite quantile levels")
+    if objective.placed:
+        cause = "raw columns" if model.standardize else "standardised columns"
+        flipped = model.unchecked(standardize=not model.standardize)
+        yield Variant(flipped, data, claim, cause, f"with the penalty on {cause}")
+        has_one = model.fit_intercept and loss.levels == 1 and not loss.ignores_shift
+        if has_one and not isinstance(loss, ErrorsInVariables):
+            yield _penalised_intercept(model, data, claim)
+    yield _standardised_coefficients(objective, claim)
+    if np.ptp(data.weights):
+        equal = replace(data, weights=np.full(data.n, 1 / data.n))
+        yield Variant(model, equal, claim, "ignored weights", "without the row weights")
+    if model.constraints:
+        free = model.unchecked(constraints=())
+        yield Variant(free, data, claim, "ignored constraints", "without the constraints")
+
+
+def _standardised_coefficients(objective: Objective, claim: Claim) -> Variant:
+    spreads = column_spreads(objective.raw, objective.data.weights, False) * objective.scaling.scale
+    mapped = Claim(claim.coef / spreads, None, claim.margin / spreads)
+    words = "for standardised columns, not mapped back to the units of X"
+    model = objective.model.unchecked(standardize=True)
+    return Variant(model, objective.data, mapped, "standardised columns", words)
+
+
+def _penalised_intercept(model: Model, data: Data, claim: Claim) -> Variant:
+    """The intercept as the coefficient of a last column, of ones."""
+    stack = sparse.hstack if sparse.issparse(data.X) else np.hstack
+    X = stack([data.X, np.ones((data.n, 1))])
+    wider = Data(sparse.csc_array(X) if sparse.issparse(X) else X, data.y, data.weights)
+    constraints = tuple(_wider_constraint(constraint, data) for constraint in model.constraints)
+    model = model.with_penalties(_wider_penalty(part, data) for part in model.penalties)
+    is_open = claim.intercept is None
+    stated = Claim(
+        np.append(claim.coef, 0.0 if claim.intercept is None else claim.intercept),
+        None,
+        np.append(np.full(data.p, claim.margin), np.inf if is_open else claim.intercept_margin),
+    )
+    model = model.unchecked(fit_intercept=False, constraints=constraints)
+    return Variant(model, wider, stated, "penalised intercept", "with the intercept penalised too")
+
+
+def _padded(matrix: Any) -> Any:
+    return np.pad(matrix, ((0, 0), (0, 1)))
+
+
+def _wider_constraint(constraint: Any, data: Data) -> Any:
+    if isinstance(constraint, Box):
+        low, high = (np.full(data.p, side) for side in constraint.limits(data))
+        return Bounds(np.append(low, -np.inf), np.append(high, np.inf))
+    if isinstance(constraint, LinearConstraint):
+        return constraint.replace(A=_padded(constraint.sides(data)[0]))
+    return lambda coef: constraint(coef[:-1])
+
+
+def _wider_penalty(term: Penalty, data: Data) -> Penalty:
+    if isinstance(term, Prior):
+        R, r = term.rows(data)
+        return Prior(_padded(R), r, 1.0, term.noise_var)
+    assert isinstance(term, Shrinkage)
+    if term.operator is not None:
+        operator = sparse.csr_array(data.matrix(term.operator, "operator"))
+        return term.replace(operator=sparse.hstack([operator, np.zeros((operator.shape[0], 1))]))
+    if term.groups is not None:
+        groups = term.groups
+        labels = data.by_name(groups, "groups", None) if isinstance(groups, dict) else list(groups)
+        known = sorted({label for label in labels if label is not None and label == label})
+        weights = 1.0 if term.weights is None else term.weights
+        if isinstance(weights, dict):
+            weights = [weights.get(label, 1.0) for label in known]
+        codes = {label: code for code, label in enumerate(known)}
+        return term.replace(
+            groups=[*map(codes.get, labels), len(known)],
+            weights=np.append(np.full(len(known), weights), 1.0),
+        )
+    if term.weights is None:
+        return term
+    return term.replace(weights=np.append(data.per_column(term.weights, "weights", 1.0), 1.0))

@@ -1,0 +1,99 @@
+"""The verb that checks somebody else's answer."""
+
+import warnings
+from dataclasses import replace
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_scalar
+
+from convexreg.core.data import check_data
+from convexreg.fitting.task import Settings, Task
+from convexreg.model import Model
+from convexreg.results import Fit, column_labels
+from convexreg.verification.claim import Claim, read_claim
+from convexreg.verification.diagnosis import SADDLE, Diagnosis, diagnose
+from convexreg.verification.judgement import judge
+from convexreg.verification.verdict import Verdict
+
+
+def verify(
+    model: Model,
+    X: Any,
+    y: Any,
+    coef: Any,
+    intercept: Any = None,
+    *,
+    sample_weight: Any = None,
+    tol: float = 1e-6,
+    decimals: int | None = None,
+) -> Verdict:
+    """Say whether some coefficients minimise a model's objective, and if not, why.
+
+    Parameters
+    ----------
+    model, X, y, sample_weight
+        As for `fit`.
+    coef
+        A sequence, a `Fit`, or a mapping or Series keyed by column names, in which a missing
+        column is zero and ``"(Intercept)"``, ``"intercept"`` or ``"const"`` is the intercept.
+    intercept
+        Without one, the best is taken.
+    tol
+        The largest relative gap that counts as optimal.
+    decimals
+        For rounded figures: asks whether some point that rounds to them is optimal.
+
+    Examples
+    --------
+    >>> import convexreg as cr
+    >>> X, y = [[-1], [1]], [-1, 1]
+    >>> model = cr.Model(cr.Squared(), cr.L1(0.25))
+    >>> cr.verify(model, X, y, [0.75]).status
+    'optimal'
+    >>> cr.verify(model, X, y, [0.5])
+    Improvable: the objective, 0.25, can fall to 0.21875, a relative gap of 0.14.
+    It is the answer at alpha = 0.5, a factor of 2 from the declared strength.
+    """
+    if not (type(tol) is float and 0 < tol < 1):
+        check_scalar(tol, "tol", Real, min_val=0, max_val=1, include_boundaries="neither")
+        if np.isnan(tol):
+            raise ValueError("tol is NaN.")
+    if decimals is not None:
+        check_scalar(decimals, "decimals", Integral, min_val=-300, max_val=300)
+    task = Task(model, check_data(X, y, sample_weight), Settings())
+    objective, claim = task.objective, read_claim(task, coef, intercept, decimals)
+    found = judge(task, claim, tol)
+    value = float(objective.value(found.theta, task.strengths)[0])
+    if any(found.theta[0, objective.levels + placed.held].any() for placed in objective.placed):
+        value = np.inf
+
+    better = None
+    if found.better is not None:
+        # It need only be better, and its status tells whether it is a minimum.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            better = task.report(found.better, task.model)
+    zero: tuple[Any, ...] = ()
+    nonzero: tuple[Any, ...] = ()
+    diagnosis: Any = SADDLE if found.is_saddle else Diagnosis()
+    if better is not None and found.status == "improvable":
+        zero, nonzero = _wrong_support(task, claim, better)
+    if found.status in ("improvable", "infeasible") and not found.is_saddle:
+        # The caller may change the arrays before the reason is read.
+        data = replace(objective.data, X=objective.data.X.copy(), y=objective.data.y.copy())
+        diagnosis = partial(diagnose, objective.model, data, claim, found.gap, tol)
+    return Verdict(
+        found.status, value, found.gap, better, zero, nonzero, found.broken, task.model, diagnosis
+    )
+
+
+def _wrong_support(task: Task, claim: Claim, better: Fit) -> tuple[tuple[Any, ...], ...]:
+    """The columns that are zero in only the claim, and in only the better fit."""
+    noise = 1e-9 * task.objective.raw.spread / task.objective.scaling.scale
+    is_zero, size = np.abs(claim.coef) <= noise, np.abs(better.coef)
+    wrong = is_zero & (size > noise + claim.margin), ~is_zero & (size == 0)
+    labels = column_labels(task.data.names, task.data.p)
+    return tuple(tuple(labels[j] for j in np.flatnonzero(columns)) for columns in wrong)
