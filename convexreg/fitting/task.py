@@ -57,7 +57,10 @@ class Settings:
         settings = Settings(random_state=self.random_state, pilots=self.pilots)
         task = Task(model, data, settings, start)
         if model.unset_strengths:
-            fit = select(task, Information("ebic"), task.grid(n_alphas=50)).best
+            # A bounded loss gains too little over the null fit to pay EBIC's price for many true
+            # variables, and a pilot's zeros are final.
+            criterion = "ebic" if model.loss.convex or data.p >= data.n else "bic"
+            fit = select(task, Information(criterion), task.grid(n_alphas=50)).best
         else:
             fit = task.fit()
         self.pilots.append((model, data, fit))
