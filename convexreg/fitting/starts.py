@@ -62,6 +62,8 @@ def follow(loop: Loop, strengths: Array, starts: Array | None, seed: object) -> 
     plain = starts is None and loop.step is loop.tangent and loop.max_iter >= loop.step.max_iter
     if plain and not model.convex and (points := sketch(loop, strengths)) is not None:
         return loop.descend(points, strengths)
+    # A pilot is part of the method: a lower minimum far from it may well be a fit to outliers.
+    anchored = starts is not None and not model.loss.convex
     if model.loss.convex and starts is None:
         run = loop.descend(None, strengths)
     else:
@@ -70,7 +72,7 @@ def follow(loop: Loop, strengths: Array, starts: Array | None, seed: object) -> 
         run = loop.descend(starts[:1], strengths)
         for start in starts[1:]:
             run.improve(np.arange(len(strengths)), loop.descend(start[None], strengths))
-    if not model.convex:
+    if not (model.convex or anchored):
         _exchange(loop, run, strengths)
     return run
 

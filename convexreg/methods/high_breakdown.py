@@ -136,12 +136,17 @@ def pense(
 
 
 def mean_shift(
-    alpha: float | None = None, *, cutoff: float = 2.5, standardize: bool | str = "robust"
+    alpha: float | None = None,
+    *,
+    cutoff: float = 2.5,
+    power: float = 2.0,
+    standardize: bool | str = "robust",
 ) -> Model:
     """After Kong, Bondell and Wu: adaptive lassos on the slopes and on a shift for each row.
 
     Both take their weights from an LTS fit. A row whose residual exceeds about ``cutoff`` robust
-    scales gets a shift, and then pulls on the fit the less the further out it is.
+    scales gets a shift, and then pulls on the fit the less the further out it is. The
+    shifts' weights are 1/|residual|^power: at a power of 1, a row far out in X keeps its pull.
 
     >>> import convexreg as cr
     >>> cr.methods.mean_shift().loss
@@ -149,7 +154,7 @@ def mean_shift(
     """
     pilot = Trimmed(HalfSample())
     penalty = L1(alpha, weights=Adaptive(pilot))
-    return Model(Huber(ShiftKnots(pilot, cutoff)), penalty, standardize=standardize)
+    return Model(Huber(ShiftKnots(pilot, cutoff, power)), penalty, standardize=standardize)
 
 
 def doubly_adaptive(alpha: float | None = None, *, standardize: bool | str = "robust") -> Model:

@@ -20,9 +20,9 @@ MAX_WORK = 2e7
 class EfficientGamma(Rule):
     """The γ between 5 s² and 100 s² whose estimate has the smallest sandwich covariance.
 
-    Only values that keep the breakdown point at a half compete. The choice is made at a starting
-    fit, and once more at the unpenalised fit that descends from it. It is then held fixed, so that
-    one objective is minimised.
+    Only values compete that keep the breakdown point at a half, and at which the outliers cost no
+    more than the noise. The choice is made at a starting fit, and once more at the unpenalised fit
+    that descends from it. It is then held fixed, so that one objective is minimised.
 
     Parameters
     ----------
@@ -68,8 +68,10 @@ def _most_efficient(residuals: Array, scale: float, weights: Array, axes: Array 
     axes = weights[:, None] if axes is None else axes
     r = np.clip(residuals / scale, -1e4, 1e4)
     outlying = np.abs(r) >= 2.5
-    volumes = np.full(len(MULTIPLES), np.inf)
-    for k, multiple in enumerate(MULTIPLES):
+    # Each outlier costs γ/2. If they cost more than the noise, a fit to them may be the lowest.
+    multiples = MULTIPLES[: max(np.count_nonzero(MULTIPLES * (weights @ outlying) <= 1), 1)]
+    volumes = np.full(len(multiples), np.inf)
+    for k, multiple in enumerate(multiples):
         e = np.exp(-(r**2) / multiple)
         curvature = weights @ (e * (1 - 2 * r**2 / multiple))
         if curvature > 0 and weights @ np.where(outlying, 1, 1 - e) <= 0.5:
@@ -80,7 +82,7 @@ def _most_efficient(residuals: Array, scale: float, weights: Array, axes: Array 
     # On a plane nothing but rounding tells the values apart.
     if np.abs(r[~outlying]).max(initial=0) < 1e-4:
         return float(MULTIPLES[0] * scale**2)
-    return float(MULTIPLES[volumes.argmin() if volumes.min() < np.inf else -1] * scale**2)
+    return float(multiples[volumes.argmin() if volumes.min() < np.inf else -1] * scale**2)
 
 
 class ExpSquared(ConcaveLoss):

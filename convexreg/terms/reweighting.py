@@ -77,7 +77,7 @@ def _explained(sizes: Array, cutoff: float, df: float, weights: Array) -> Array:
 
 
 class ShiftKnots(Rule):
-    """Huber knots ``(cutoff * s)² / |pilot's residual|``, for the scale s of an S fit.
+    """Huber knots ``k * (k / |pilot's residual|)**power``, for k = ``cutoff`` scales of an S fit.
 
     They are what is left of a shift for each row, under an adaptive L1 penalty, once the shifts
     are minimised out.
@@ -85,10 +85,13 @@ class ShiftKnots(Rule):
 
     pilot: Any
     cutoff: float = 2.5
+    power: float = 2.0
 
     def check(self) -> None:
         self.check_number("cutoff")
+        self.check_number("power")
 
     def resolve(self, context: Any) -> Array:
         knot = self.cutoff * s_scale(context)
-        return knot**2 / np.maximum(np.abs(context.fit(self.pilot).residuals), 1e-6 * knot)
+        sizes = np.abs(context.fit(self.pilot).residuals) / knot
+        return knot * np.exp(np.clip(-self.power * np.log(sizes + 1e-300), -200, 14))
