@@ -70,7 +70,7 @@ class _Masses:
     def __init__(self, experiment: Experiment) -> None:
         self.experiment, self.scale = experiment, experiment.scale
         self.center, spread = experiment.center_and_spread()
-        self.direction = spread / np.sqrt(max(np.count_nonzero(spread), 1))
+        self.direction = spread / np.sqrt(np.count_nonzero(spread) or 1)
         self.limit = LIMIT * experiment.fit.spread
 
     def far(self, leverage: bool) -> list[tuple[float, float]]:

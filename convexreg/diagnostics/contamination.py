@@ -32,7 +32,7 @@ class Experiment:
 
     def __init__(self, model: Model, data: Data, solver: Any, random_state: Any) -> None:
         # Every refit must draw the same subsets, so a generator gives way to one seed.
-        seed = random_state if isinstance(random_state, Integral) else _seed(random_state)
+        seed = int(random_state) if isinstance(random_state, Integral) else _seed(random_state)
         self.solver, self.seed, rng = solver, seed, np.random.default_rng(seed)
         if not isinstance(model, Model):
             raise TypeError(f"model must be a Model, such as Model(Squared(), L1(0.1)): {model!r}.")

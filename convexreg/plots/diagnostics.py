@@ -15,7 +15,7 @@ def plot_sensitivity(curve: Any, ax: Axes | None = None, top: int = 6) -> Axes:
     order = np.argsort(-np.abs(values).max(axis=0), kind="stable")
     ax.plot(table.index, values[:, order[top:]], color=GREY, linewidth=0.6)
     for j in np.sort(order[:top]):
-        style = _next_style(ax) | {"marker": "o" if len(table) == 1 else None}
+        style: dict[str, Any] = _next_style(ax) | {"marker": "o" if len(table) == 1 else None}
         ax.plot(table.index, values[:, j], label=short(table.columns[j]), **style)
     ax.set_xlabel(plain(f"{table.index.name} of the added row"))
     ax.set_ylabel("(n + 1) × change in the estimate")
