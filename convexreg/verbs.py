@@ -128,6 +128,8 @@ def formulate(
         )
         theta = plain.to_theta(coefs[0], intercepts[0])
     problem, weights = plain.majorizer(theta, strengths)
+    if reason := conic.Cvxpy.declines(problem, weights):
+        raise ValueError(f"{reason}.")
     coef, intercept = cp.Variable(task.data.p, name="coef"), None
     if model.fit_intercept:
         intercept = cp.Variable(plain.levels if plain.levels > 1 else (), name="intercept")

@@ -1,5 +1,7 @@
 """Bad input gets an error that names its cause."""
 
+from functools import partial
+
 import cvxpy as cp
 import numpy as np
 import pandas as pd
@@ -132,3 +134,12 @@ def test_running_out_of_steps_is_not_called_stationary():
     with pytest.warns(UserWarning, match="max_iter=2"):
         fit = cr.fit(cr.Model(cr.ExpSquared(2.0)), X, Y, start=np.zeros(4), max_iter=2)
     assert fit.status == "max_iter"
+
+
+@pytest.mark.parametrize("verb", [cr.formulate, partial(cr.fit, solver="cvxpy")])
+@pytest.mark.parametrize(
+    ("loss", "cause"), [(cr.Rank(), "pairs"), (cr.CompositeQuantile(99), "entries")]
+)
+def test_a_problem_too_large_for_cvxpy_is_refused(verb, loss, cause):
+    with pytest.raises(ValueError, match=f"{cause}.* the limit is .*auto"):
+        verb(cr.Model(loss), *base(0, n=20_000)[:2])

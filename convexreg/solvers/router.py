@@ -66,9 +66,8 @@ class Router:
             if solution.converged.all():
                 break
         if solution is None:
-            raise ValueError(
-                f"solver={self.label!r} does not take this model. " + " ".join(reasons)
-            )
+            heading = f"solver={self.label!r} does not take this model."
+            raise ValueError("\n  ".join([heading, *reasons]))
         if not solution.converged.all() and not np.isfinite(solution.theta).all():
             raise SolveError(f"The solver {self.used!r} failed on this problem.")
         return solution

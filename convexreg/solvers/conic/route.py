@@ -22,6 +22,8 @@ from convexreg.solvers.conic.zeros import settle
 
 #: The pairs of 632 rows. Clarabel takes about 4 kB of memory for each.
 MAX_PAIRS = 200_000
+#: The entries of X that a back end may have to hold, at about 500 bytes each.
+MAX_ENTRIES = 10_000_000
 #: The simplex method's time grows with the square of the rows, and Clarabel's only with the rows.
 SIMPLEX_ROWS = 100_000
 #: So few columns cost less to carry than a second solve.
@@ -40,6 +42,16 @@ class Cvxpy(Solver):
             return (
                 f"CVXPY must form all {n * (n - 1) // 2:,} pairs of rows, and the limit is "
                 f'{MAX_PAIRS:,}; solver="auto" never forms them'
+            )
+        design = problem.design
+        # A working set has at most about n columns, and a row costs as much as ten entries.
+        entries = min(design.Z.size, n * n) + 10 * n * design.levels
+        if isinstance(problem.loss, Square) and isinstance(design.Z, np.ndarray):
+            entries = min(entries, design.size**2)
+        if entries > MAX_ENTRIES:
+            return (
+                f"CVXPY would hold {entries:,} entries, and the limit is {MAX_ENTRIES:,}; use "
+                'built-in or concave terms with solver="auto", or a sample of the rows'
             )
         return None
 
