@@ -7,7 +7,7 @@ from typing import TypeVar
 import joblib
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 Result = TypeVar("Result")
 
