@@ -12,6 +12,7 @@ from benchmarks.comparison import Comparison, Goal, our_path
 from benchmarks.report import Table
 from benchmarks.resources import Case
 from benchmarks.routes import adelie, in_r
+from benchmarks.sweep import sweep
 from convexreg.core.types import Array
 
 GAMMA = 20.0
@@ -216,4 +217,5 @@ WORKLOADS: dict[str, list[Callable[[Namespace], Table]]] = {
     "startup": [resources.startup],
     "memory": [_memory],
     "scale": [_scale],
+    "sweep": [sweep],
 }

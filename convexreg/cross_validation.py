@@ -1,19 +1,19 @@
 """Cross-validation. Training fits bind on their own fold; one loss scores every held-out fold."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GroupKFold, check_cv
 
 from convexreg.core.data import Data
+from convexreg.core.parallel import in_batches
 from convexreg.core.types import Array
 from convexreg.fitting.dispatch import objective_of
-from convexreg.fitting.loop import Run, progress
+from convexreg.fitting.loop import Run
 from convexreg.fitting.selection import Grid, Scorer
 from convexreg.fitting.task import Settings, Task
 from convexreg.model import Model
@@ -58,9 +58,8 @@ class CrossValidation(Scorer):
         if not folds:
             raise ValueError("cv has no fold with rows of positive weight on both sides.")
         shared = task.declared, judge, task.data, task.objective.raw.spread, alphas, settings
-        jobs = (delayed(_score_fold)(fold, *shared, self.scoring, self.start) for fold in folds)
-        done = Parallel(self.n_jobs, return_as="generator")(jobs)
-        scores = np.array(list(progress(done, "Folds", len(folds))))
+        job = _Folds(folds, *shared, self.scoring, self.start).scores
+        scores = np.concatenate(in_batches([job], len(folds), self.n_jobs, progress=True))
         return np.column_stack([scores.mean(axis=0), scores.T])
 
     def resolution(self, scores: Array) -> float:
@@ -78,31 +77,40 @@ class CrossValidation(Scorer):
         tuning.fold_scores = table[:, 1:].T
 
 
-def _score_fold(
-    fold: tuple[Array, Array],
-    model: Model,
-    judge: Model,
-    data: Data,
-    spread: float,
-    alphas: Array,
-    settings: Settings,
-    scoring: Any,
-    start: Any,
-) -> Array:
-    task = Task(*model.resample(data, fold[0]), replace(settings, pilots=[]), start)
-    path = task.trace(alphas, task.follow(Grid(alphas)))
-    intercepts = path.intercepts.reshape(len(alphas), -1)
-    central = intercepts[:, [task.model.loss.central_level]]
-    judge, held_out, _ = Model.counted(*judge.resample(data, fold[1]))
-    if scoring is None or isinstance(scoring, Loss):
-        objective = objective_of(judge.unchecked(fit_intercept=True), held_out)
-        levels = intercepts if scoring is None else central
-        points = map(objective.to_theta, path.coefs, levels)
-        return np.concatenate([objective.score(theta, spread) for theta in points])
-    scorer = get_scorer(scoring)
-    uneven = {"sample_weight": held_out.weights} if np.ptp(held_out.weights) else {}
-    fitted = (_Predictions(coef, b0) for coef, b0 in zip(path.coefs, central, strict=True))
-    return -np.array([scorer(each, held_out.X, held_out.y, **uneven) for each in fitted])
+@dataclass
+class _Folds:
+    """All that a worker needs to score folds along a grid."""
+
+    folds: list[tuple[Array, Array]]
+    model: Model
+    #: The bound loss and row weights that score the held-out rows.
+    judge: Model
+    data: Data
+    spread: float
+    alphas: Array
+    settings: Settings
+    scoring: Any
+    start: Any
+
+    def scores(self, batch: range) -> list[Array]:
+        return [self._score(*self.folds[k]) for k in batch]
+
+    def _score(self, train: Array, test: Array) -> Array:
+        settings = replace(self.settings, pilots=[])
+        task = Task(*self.model.resample(self.data, train), settings, self.start)
+        path = task.trace(self.alphas, task.follow(Grid(self.alphas)))
+        intercepts = path.intercepts.reshape(len(self.alphas), -1)
+        central = intercepts[:, [task.model.loss.central_level]]
+        judge, held_out, _ = Model.counted(*self.judge.resample(self.data, test))
+        if self.scoring is None or isinstance(self.scoring, Loss):
+            objective = objective_of(judge.unchecked(fit_intercept=True), held_out)
+            levels = intercepts if self.scoring is None else central
+            points = map(objective.to_theta, path.coefs, levels)
+            return np.concatenate([objective.score(theta, self.spread) for theta in points])
+        scorer = get_scorer(self.scoring)
+        uneven = {"sample_weight": held_out.weights} if np.ptp(held_out.weights) else {}
+        fitted = (_Predictions(coef, b0) for coef, b0 in zip(path.coefs, central, strict=True))
+        return -np.array([scorer(each, held_out.X, held_out.y, **uneven) for each in fitted])
 
 
 class _Predictions(RegressorMixin, BaseEstimator):
