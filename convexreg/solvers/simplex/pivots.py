@@ -16,8 +16,10 @@ import numpy as np
 from convexreg.solvers.simplex.products import move_sites, read_row, sweep_duals
 from convexreg.solvers.simplex.state import (
     BLOCKED,
+    CLOSE,
     LEAST,
     RIM,
+    SHIFT,
     TIRED,
     Band,
     Basis,
@@ -360,6 +362,10 @@ def descend(nodes: Nodes, costs: Costs, point: Point, basis: Basis, band: Band) 
 
         now.pivots += 1
         now.work += moving * (now.band + 3 * now.working) + 20 * (now.band + now.sites)
-        if shift > now.width**2 or not (complete or now.width == np.inf) or now.work > 4e9:
+        if shift > now.width**2 or not (complete or now.width == np.inf) or now.work > 2 * SHIFT:
             return RIM
+        # Once the pivots have cost as much as a round, one more round is worth a narrower band.
+        costly = now.band > 4096 and 3 * pivots * now.band > len(point.side) * 4
+        if costly and 200 * now.stride < now.width < np.inf:
+            return CLOSE
     return TIRED

@@ -6,7 +6,7 @@ each node is then its own site.
 
 from convexreg.core.types import Array
 from convexreg.solvers.simplex.state import Band, Basis, Nodes, Point, Rows, step
-from convexreg.solvers.simplex.vectors import combine, dot
+from convexreg.solvers.simplex.vectors import combine, dot, dot_four
 
 
 @step
@@ -81,8 +81,12 @@ def compute_gradient(nodes: Nodes, rows: Rows, point: Point) -> None:
         for i in range(len(rows.first)):
             dual[rows.first[i]] += point.dual[i]
             dual[rows.second[i]] -= point.dual[i]
-    for j in range(len(point.theta)):
+    size = len(point.theta)
+    rest = size - (size - nodes.levels) // 4 * 4 if len(nodes.dense) else size
+    for j in range(rest):
         point.gradient[j] = -dot_column(nodes, j, dual)
+    for j in range(rest, size, 4):
+        dot_four(nodes.dense, source(nodes, j), dual, point.gradient, j)
     point.now.work += nodes.dense.size + len(nodes.values) + 20 * (len(rows.tau) + len(point.theta))
 
 

@@ -54,6 +54,8 @@ class Program:
 
     def __init__(self, nodes: Nodes, rows: Rows, lower: Array, upper: Array) -> None:
         self.nodes, self.rows, self.bounds = nodes, rows, (frozen(lower), frozen(upper))
+        #: The row weights under which the point was last evaluated.
+        self.weight: Array | None = None
         size, count = len(lower), len(rows.tau)
         self.point = state.new_point(size, len(nodes.y) + nodes.levels + 1, rows)
         slots = min(size, 2 * count + 32, 384 if count < 4096 else 64)
@@ -75,6 +77,8 @@ class Program:
             *answers,
         )
         now["member"], now["rounds"] = 0, -1
+        if weight is not self.weight:
+            self.weight, now["evaluated"] = weight, 0
         while status := run(self.nodes, self.rows, batch, self.point, self.basis, self.band):
             if status == state.CRAMPED:
                 self.enlarge()
@@ -86,7 +90,8 @@ class Program:
 
     def net_duals(self) -> Array:
         """The dual on each node, where rows are differences of nodes."""
-        rows, dual, size = self.rows, self.point.dual, len(self.point.node)
+        rows, size = self.rows, len(self.point.node)
+        dual = self.point.dual[: len(rows.first)]
         return np.bincount(rows.first, dual, size) - np.bincount(rows.second, dual, size)
 
     def vertex(self, node: Array) -> Array:

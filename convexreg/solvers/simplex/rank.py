@@ -9,13 +9,13 @@ Ties would make thousands of rows neighbours, so y is jittered. Each vertex is m
 true y, and is accepted only if its true objective meets the bound.
 """
 
-from typing import NamedTuple
-
 import numpy as np
+from scipy import sparse
 
 from convexreg.core.errors import SolveError
 from convexreg.core.subproblem import Region, Solution, Weights, finite
 from convexreg.core.types import Array, Matrix
+from convexreg.solvers.simplex.pairs import Pairs, sample_pairs
 from convexreg.solvers.simplex.program import Program, frozen, make_rows
 from convexreg.solvers.simplex.state import Costs, Nodes
 
@@ -39,28 +39,6 @@ def rank_excess(residual: Array, weight: Array, duals: Array) -> float:
     return float(np.where(np.abs(change) > 1e-11 * weight, change, 0.0) @ residual)
 
 
-class Pairs(NamedTuple):
-    above: Array
-    below: Array
-    #: How many pairs each stands for.
-    count: Array
-
-
-def sample_pairs(order: Array, near: Array, rng: np.random.Generator) -> Pairs:
-    """Pair each row with the ``near`` next in order, then with one from ever longer stretches."""
-    low, distance = np.arange(len(order) - 1), np.ones(len(order) - 1, int)
-    parts = [(low[:0],) * 3]
-    while len(low):
-        stretch = np.where(distance <= near[low], 1, 3 * distance)
-        stretch = np.minimum(stretch, len(order) - low - distance)
-        high = low + distance + (rng.random(len(low)) * stretch).astype(int)
-        parts.append((order[high], order[low], stretch))
-        distance = distance + stretch
-        inside = low + distance < len(order)
-        low, distance = low[inside], distance[inside]
-    return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
-
-
 class NearPairs:
     """Solves a batch member by member. The nodes after the first n are extra rows."""
 
@@ -70,6 +48,8 @@ class NearPairs:
         self.rng = np.random.default_rng(0)
         self.jitter = np.pad(self.rng.uniform(-1, 1, self.n), (0, len(extra))) * nodes.spread
         self.theta = np.zeros(Z.shape[1])
+        squares = Z.power(2).sum(axis=1) if sparse.issparse(Z) else np.einsum("ij,ij->i", Z, Z)
+        self.leverage = squares[: self.n]
 
     def solve(self, weights: Weights, extra: Array, start: Array | None) -> Solution:
         members, region = weights.size, self.region
@@ -96,13 +76,15 @@ class NearPairs:
             shaken = nodes._replace(y=frozen(y), spread=nodes.spread * min(1.0, 1e7 * shake))
             residual = (y - self.Z @ here)[:n]
             tangent = rank_duals(residual, rows)
-            pairs = self.choose_pairs(residual, rows, depth, 1e-12 * shaken.spread)
+            tie = 1e-12 * shaken.spread + 1e-14 * np.abs(here).sum()
+            pairs = sample_pairs(residual, rows, self.leverage, here, depth, tie, self.rng)
             program, duals, exact = self.solve_model(shaken, costs, tangent, pairs, radius)
             there = program.point.theta.clip(costs.lower, costs.upper)
             distance = np.abs(there - here).max()
             inside = distance < 0.999 * radius
-            if exact and inside:
-                vertex = program.vertex(nodes.y - self.Z @ there)
+            vertex = program.vertex(nodes.y - self.Z @ there) if exact and inside else None
+            del program  # or two would be in memory at once
+            if vertex is not None:
                 accepted = GAP * (nodes.spread + np.abs(vertex).sum() / 10)
                 if self.rise(costs, nodes.y, duals, there, vertex) <= accepted:
                     self.theta = there
@@ -119,21 +101,12 @@ class NearPairs:
                 raise SolveError("The problem is unbounded.")
         return self.theta, False, duals
 
-    def choose_pairs(self, residual: Array, rows: Array, depth: int, tie: float) -> Pairs:
-        """The pairs of a model: tied residuals are all neighbours, as far as a vertex ties them."""
-        order = np.argsort(residual)
-        order = order[rows[order] > 0]
-        ordered = residual[order]
-        reach = ordered + tie + 1e-14 * np.abs(self.theta).sum()
-        tied = np.searchsorted(ordered, reach, "right") - np.arange(1, len(order) + 1)
-        return sample_pairs(order, depth + np.minimum(tied, len(self.theta)), self.rng)
-
     def solve_model(
         self, nodes: Nodes, costs: Costs, tangent: Array, pairs: Pairs, radius: float
     ) -> tuple[Program, Array, bool]:
         """Return the solved model, its dual on each residual, and whether the loss has those."""
-        n, count = self.n, len(pairs.count)
-        top = 2 * costs.weight[pairs.above] * costs.weight[pairs.below] * pairs.count
+        n, count = self.n, len(pairs.multiple)
+        top = 2 * costs.weight[pairs.above] * costs.weight[pairs.below] * pairs.multiple
         folded = tangent - np.bincount(pairs.above, top, n) + np.bincount(pairs.below, top, n)
         linear = costs.linear - np.pad(folded, (0, len(self.extra))) @ self.Z
         rows = make_rows(nodes, np.full(count, 0.5), pairs.above, pairs.below, self.extra)
@@ -141,7 +114,7 @@ class NearPairs:
         program = Program(nodes, rows, lower, np.minimum(costs.upper, self.theta + radius))
         weight = np.concatenate([2 * top, costs.weight[n:]])
         _, converged, _ = program.solve(weight[None], costs.l1[None], linear[None], self.theta, 1)
-        untouched = (program.point.side[:count] > 0) | (pairs.count == 1)
+        untouched = (program.point.side[:count] > 0) | (pairs.multiple == 1)
         return program, folded + program.net_duals()[:n], converged[0] and untouched.all()
 
     def rise(self, costs: Costs, y: Array, duals: Array, old: Array, new: Array) -> float:

@@ -14,12 +14,14 @@ from convexreg.solvers.simplex.pivots import crash, descend, penalty_slopes
 from convexreg.solvers.simplex.products import compute_gradient, compute_residuals
 from convexreg.solvers.simplex.state import (
     BLOCKED,
+    CLOSE,
     CRAMPED,
     DONE,
     INFEASIBLE,
     LEAST,
     PAUSED,
     RIM,
+    SHIFT,
     TIRED,
     UNBOUNDED,
     Band,
@@ -80,7 +82,7 @@ def begin_member(batch: Batch, costs: Costs, point: Point) -> tuple[bool, bool]:
             held and point.sign[j] != 0
         ):
             theta[j], moved = value, True
-    if now.member == 0 or len(batch.weight) > 1:
+    if len(batch.weight) > 1:
         now.evaluated = 0
     now.band_goal = 48 + now.active + min(8 * now.crossed, len(point.side) // 8 + 1000)
     now.spare_goal = 16 + now.active // 2
@@ -171,6 +173,8 @@ def adapt_goals(point: Point, objective: float, columns_missed: bool) -> None:
     if objective >= now.best or now.outcome == BLOCKED:
         now.band_goal = min(2 * now.band_goal, len(point.side))
         now.spare_goal = min(now.spare_goal * (1 + columns_missed), 64 + 2 * now.active)
+    elif now.outcome == CLOSE:
+        now.band_goal = now.band_goal // 10 + 4 * now.active
     elif now.outcome == RIM:
         now.band_goal = max(now.band_goal, min(2 * now.band_goal, len(point.side) // 8 + 1000))
     now.spare_goal = max(now.spare_goal, 16 + now.active // 2)
@@ -213,7 +217,7 @@ def run(nodes: Nodes, rows: Rows, batch: Batch, point: Point, basis: Basis, band
                 return INFEASIBLE
             if moved:
                 forget_basis(point, basis)
-        if now.work > 2e9:
+        if now.work > SHIFT:
             return PAUSED
 
         if place_coefficients(nodes, costs, point, basis):
@@ -239,7 +243,7 @@ def run(nodes: Nodes, rows: Rows, batch: Batch, point: Point, basis: Basis, band
         now.best = min(now.best, objective)
 
         crashing = now.working == 0
-        if not (choose_rows(rows, costs, point, band) and choose_columns(point, basis)):
+        if not (choose_rows(rows, costs, point, band) and choose_columns(costs, point, basis)):
             return CRAMPED
         gap = now.noise * max(100 / 4**now.stalls, 0.01)
         load_band(rows, costs, point, basis, band, gap)

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
+from numba import int64, njit
 
 from convexreg.core.types import Array
 
@@ -12,14 +12,21 @@ from convexreg.core.types import Array
 OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}, "_nrt": False}
 #: A kernel that Python calls.
 kernel = njit(cache=True, nogil=True, no_cfunc_wrapper=True, **OPTIONS)
+# A counter that starts from a literal would compile each step that it is passed to twice.
+COUNTERS = {"count": int64, "edge": int64}
 #: A part of a kernel, cached with it. It is inlined, because a call would copy the tuples.
-step = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
+step = njit(
+    forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, locals=COUNTERS, **OPTIONS
+)
 
 #: How a descent ends: at the least point of its band, at the rim of the band, without a kink to
-#: move to, or out of pivots.
-LEAST, RIM, BLOCKED, TIRED = range(4)
+#: move to, out of pivots, or with steps so short that a narrower band will do.
+LEAST, RIM, BLOCKED, TIRED, CLOSE = range(5)
 #: How a call of the kernel ends.
 DONE, PAUSED, CRAMPED, UNBOUNDED, INFEASIBLE = range(5)
+
+#: The work, in multiplications, after which the kernel lets Python look for Ctrl-C.
+SHIFT = 1e9
 
 
 class Nodes(NamedTuple):
@@ -176,7 +183,8 @@ def new_point(size: int, nodes: int, rows: Rows) -> Point:
     count = len(rows.tau)
     theta, gradient, score, sign = np.zeros((4, size))
     node, node_dual = np.zeros((2, nodes))
-    residual, dual = (np.zeros(count) if len(rows.first) else node), np.zeros(count)
+    # The rank loss of one observation has no row, and the kernel then reads a dual for each node.
+    residual, dual = (np.zeros(count) if len(rows.first) else node), np.zeros(count or nodes)
     kinks = count + 2 * size
     return Point(
         np.zeros(1, PROGRESS)[0],

@@ -27,6 +27,19 @@ def dot(a: Array, b: Array, length: int) -> float:
 
 
 @step
+def dot_four(matrix: Array, row: int, vector: Array, out: Array, at: int) -> None:
+    """Write minus the products of four rows with a vector, which is then read only once."""
+    a, b, c, d = matrix[row], matrix[row + 1], matrix[row + 2], matrix[row + 3]
+    ta = tb = tc = td = 0.0
+    for i in range(len(a)):
+        ta -= a[i] * vector[i]
+        tb -= b[i] * vector[i]
+        tc -= c[i] * vector[i]
+        td -= d[i] * vector[i]
+    out[at], out[at + 1], out[at + 2], out[at + 3] = ta, tb, tc, td
+
+
+@step
 def select(point: Point, count: int, need: float) -> int:
     """Find the least key at which the jumps add up to ``need``; lesser keys go before it."""
     key, jump, label = point.key, point.jump, point.label

@@ -61,12 +61,14 @@ def choose_sites(nodes: Nodes, rows: Rows, point: Point, band: Band) -> None:
 
 
 @step
-def choose_columns(point: Point, basis: Basis) -> bool:
+def choose_columns(costs: Costs, point: Point, basis: Basis) -> bool:
     """List the resting coefficients with the best scores as labels; say whether they fit."""
     now, count, loose = point.now, 0, 0
+    # A column of a long band is dear, so it must be at least halfway to entering.
+    picky = now.band > 4096
     for j in range(len(point.theta)):
         point.key[count], point.jump[count], point.label[count] = -point.score[j], 1.0, j
-        count += (point.sign[j] == 0) & (point.score[j] > -np.inf)
+        count += (point.sign[j] == 0) & (point.score[j] > (-costs.l1[j] / 2 if picky else -np.inf))
         loose += point.score[j] == np.inf
     spare = min(count, now.spare_goal + loose)
     if now.active + spare > len(basis.order):
@@ -166,8 +168,8 @@ def load_edges(nodes: Nodes, costs: Costs, point: Point, basis: Basis, band: Ban
         slopes = penalty_slopes(costs, basis.column[slot], basis.value[slot])
         basis.forward[edge], basis.backward[edge] = slopes
         if basis.norm[edge] == 0 and active:
-            point.label[0], basis.direction[0] = slot, 1.0
-            move_tight_rows(nodes, point, basis, band, point.label, 1)
+            point.label[0], basis.direction[0], count = slot, 1.0, 1
+            move_tight_rows(nodes, point, basis, band, point.label, count)
             for k in range(active):
                 line = basis.tableau[basis.order[k]]
                 line[edge] = -dot(line, basis.ratio, working)
