@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 
 import convexreg as cr
-from benchmarks import peers, resources
+from benchmarks import peers, resources, varying
 from benchmarks.comparison import Comparison, Goal, our_path
 from benchmarks.report import Table
 from benchmarks.resources import Case
@@ -125,6 +125,7 @@ WORKLOADS: dict[str, list[Callable[[Namespace], Table]]] = {
             n_alphas=100,
         )
     ],
+    "varying": [varying.boston],
     "cvxpy": [
         Comparison(
             'Median lasso path, solver="cvxpy"',

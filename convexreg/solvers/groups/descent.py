@@ -346,15 +346,18 @@ def descend(
         work += cost
         is_lost = not bulk <= 1e16 * state.total
         is_still = change <= tol * tol * objective + 1e-28 * bulk
-        if is_still and bulk > 1e4 * state.total:
-            # Large coefficients cancel, so there are flat valleys, in which sweeps barely move.
+        # A penalty is all that shapes the objective among points that interpolate.
+        depth = bulk / objective if objective > max(loss, 0.0) else 0.0
+        if is_still and (bulk > 1e4 * state.total or depth > 1e5):
+            # Large terms cancel, so there are flat valleys, in which sweeps barely move.
             gain = renew(state, weight, ridge, attempts)
             is_still = gain <= 1e-3 * tol * objective + 1e-16 * bulk
             work += price * attempts
             measure_groups(state)
         if is_still or is_lost or counts[SWEEPS] == MAX_SWEEPS:
             # Beyond this much cancellation, a Gram matrix has too few digits for the tolerance.
-            converged[member] = is_still and not is_lost and bulk <= 1e17 * tol * state.total
+            is_resolved = bulk <= 1e17 * tol * state.total and depth <= 1e17 * tol
+            converged[member] = is_still and not is_lost and is_resolved
             for j in range(len(state.x)):
                 points[member, j] = state.x[j] = 0.0 if is_lost else state.x[j]
             losses[member] = loss if loss > 1e-4 * bulk and not is_lost else -1.0
