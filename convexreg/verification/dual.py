@@ -183,7 +183,7 @@ class Dual:
         return self.spread + float(np.abs(theta).max())
 
     def _separable(self, theta: Array, pull: Array) -> tuple[Array, Array]:
-        """Each coordinate's gap, infinite or NaN if its pull is infeasible; and the pull past l1."""
+        """Each coordinate's gap, infinite if its pull is infeasible; and the pull past l1."""
         beyond = pull - np.minimum(np.maximum(pull, -self.l1), self.l1)
         best = np.where(beyond == 0, 0.0, beyond / self.ridge)
         best = np.minimum(np.maximum(best, self.lower), self.upper)

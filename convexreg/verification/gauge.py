@@ -85,7 +85,7 @@ class Gauge:
         return float((changes @ objective.rows[0]).sum())
 
     def resolution(self) -> float:
-        """The excess that comes of writing the best point in floating point, in the user's units."""
+        """The excess that comes of rounding the best point, in the user's units, to floats."""
         objective, scaling = self.objective, self.objective.scaling
         slopes = np.abs(self.best[0, objective.levels :])
         reach = abs(scaling.offset) + slopes @ (1 + np.abs(scaling.center) / scaling.scale)

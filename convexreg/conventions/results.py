@@ -1,0 +1,63 @@
+"""The objectives of statsmodels' linear models, read off their results."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from convexreg.conventions.arguments import added, entry_for, number
+from convexreg.core.data import as_vector
+from convexreg.model import Model
+from convexreg.terms.losses import Huber, Quantile, Squared
+from convexreg.terms.penalties import L1, Ridge
+from convexreg.terms.robust import Tukey
+
+#: From one of RLM's norms and the fitted scale to a loss.
+_NORMS: dict[str, Callable[[Any, float], Any]] = {
+    "LeastSquares": lambda norm, scale: Squared(),
+    "HuberT": lambda norm, scale: Huber(norm.t * scale),
+    "TukeyBiweight": lambda norm, scale: Tukey(norm.c, scale),
+}
+_LOSSES: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(["OLS", "WLS"], lambda results: Squared()),
+    "GLS": lambda results: Squared(cov=results.model.sigma),
+    "QuantReg": lambda results: Quantile(results.q),
+    "RLM": lambda results: entry_for(results.model.M, "statsmodels", _NORMS)(
+        results.model.M, float(results.scale)
+    ),
+}
+
+
+def statsmodels(results: Any, *, alpha: Any = None, L1_wt: float = 1.0) -> Model:
+    """The model behind the results of ``OLS``, ``WLS``, ``GLS``, ``QuantReg`` or ``RLM``.
+
+    It has no intercept of its own: as in statsmodels, the constant is a column of
+    ``results.model.exog``, which one number for ``alpha`` penalises like the others. The results
+    of ``fit_regularized(method="elastic_net")`` do not keep ``alpha`` and ``L1_wt``, so pass them.
+    For ``RLM`` the model holds the fitted scale fixed.
+    """
+    if not hasattr(results, "params") or not hasattr(results, "model"):
+        raise TypeError(f"Pass the results that fit returns, not this {type(results).__name__}.")
+    source = results.model
+    loss, name = entry_for(source, "statsmodels", _LOSSES)(results), type(source).__name__
+    if getattr(results, "regularized", False):
+        raise ValueError("With refit=True the results minimise no one objective: fit without it.")
+    is_regularized = type(results).__name__.startswith("RegularizedResults")
+    if is_regularized and name not in ("OLS", "WLS"):
+        raise ValueError(f"The objective of {name}.fit_regularized is not known.")
+    if is_regularized and alpha is None:
+        raise ValueError(
+            "statsmodels does not keep the arguments of fit_regularized: pass alpha, and L1_wt "
+            "unless it was 1."
+        )
+    if alpha is not None and not is_regularized:
+        raise ValueError("alpha is given, but these results do not come from fit_regularized.")
+    penalty = None
+    if is_regularized:
+        share, each = number(L1_wt, "L1_wt", 1), None
+        if np.ndim(alpha):
+            alpha, each = 1.0, as_vector(alpha, source.exog.shape[1], "alpha", "column of exog")
+        alpha = number(alpha, "alpha")
+        penalty = added(L1(alpha * share, weights=each), Ridge(alpha * (1 - share), weights=each))
+    rows = source.weights if name == "WLS" else None
+    return Model(loss, penalty, fit_intercept=False, row_weights=rows)

@@ -1,0 +1,78 @@
+"""`verify` for another library's fitted estimator."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from convexreg import conventions
+from convexreg.conventions.arguments import fitted, library_of
+from convexreg.core.data import check_data, dense
+from convexreg.verification.verb import verify
+from convexreg.verification.verdict import Verdict
+
+_READERS: dict[str, Any] = {
+    "sklearn": conventions.scikit_learn,
+    "skglm": conventions.skglm,
+    "asgl": conventions.asgl,
+}
+
+
+def audit(estimator: Any, X: Any, y: Any, *, tol: float = 1e-6, **arguments: Any) -> Verdict:
+    """Say whether a fitted estimator has reached the minimum of its own objective.
+
+    Parameters
+    ----------
+    estimator
+        A linear regressor of scikit-learn, skglm or asgl, or the results of a statsmodels fit.
+        Any object or setting whose objective is not known is refused.
+    X, y
+        The data that it was fitted on. For statsmodels, X may lack the constant column.
+    tol
+        As for `verify`.
+    **arguments
+        What ``fit`` was given and the estimator does not keep: ``sample_weight`` for scikit-learn,
+        ``group_index`` for asgl, ``alpha`` and ``L1_wt`` for statsmodels' ``fit_regularized``.
+
+    Examples
+    --------
+    >>> import convexreg as cr
+    >>> from sklearn.linear_model import Ridge
+    >>> X, y = [[0], [1], [2], [4]], [0, 0, 4, 4]
+    >>> verdict = cr.audit(Ridge(2.0).fit(X, y), X, y)
+    >>> verdict.status, verdict.model
+    ('optimal', Model(Squared(), Ridge(0.5)))
+    """
+    library, name = library_of(estimator), type(estimator).__name__
+    if library == "statsmodels":
+        model = conventions.statsmodels(estimator, **arguments)
+        return verify(model, _exog(estimator.model, X, y), y, np.asarray(estimator.params), tol=tol)
+    if hasattr(estimator, "best_estimator_"):
+        raise TypeError(f"{name} has no objective of its own: audit its best_estimator_.")
+    if hasattr(estimator, "steps"):
+        raise TypeError(f"Audit the last step of a {name}, with X as the earlier ones leave it.")
+    if library not in _READERS:
+        raise TypeError(
+            f"audit knows the estimators of scikit-learn, skglm, asgl and statsmodels, and {name} "
+            f"is from {library}. Declare its model, and use verify."
+        )
+    model = _READERS[library](estimator, X, y, **arguments)
+    coef, data = np.ravel(fitted(estimator, "coef_")), check_data(X, y)
+    if len(coef) != data.p:
+        raise ValueError(f"{name} has {len(coef)} coefficients, but X has {data.p} columns.")
+    names = getattr(estimator, "feature_names_in_", None)
+    if names is not None and data.names is not None and tuple(names) != data.names:
+        raise ValueError(f"{name} was fitted on {list(names)}, but X has {list(data.names)}.")
+    return verify(model, X, y, coef, np.ravel(estimator.intercept_), tol=tol)
+
+
+def _exog(source: Any, X: Any, y: Any) -> pd.DataFrame:
+    """A statsmodels model's own design, once it is seen to be X, with or without a constant."""
+    data, exog = check_data(X, y), source.exog
+    given = exog
+    if exog.shape[1] == data.p + 1 and source.data.const_idx is not None:
+        given = np.delete(exog, source.data.const_idx, axis=1)
+    if not (np.array_equal(given, dense(data.X)) and np.array_equal(source.endog, data.y)):
+        raise ValueError("X and y are not the exog and endog that these results were fitted on.")
+    index = y.index if isinstance(y, pd.Series | pd.DataFrame) else None
+    return pd.DataFrame(exog, index, source.exog_names)
