@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 from types import ModuleType as _Module
 
-from convexreg import diagnostics, methods, studies
+from convexreg import conventions, diagnostics, methods, studies, testing
 from convexreg.comparison import Crosscheck, crosscheck
 from convexreg.core.declaration import Rule
 from convexreg.core.errors import SolveError
@@ -44,7 +44,7 @@ from convexreg.terms.reweighting import Reweighted
 from convexreg.terms.robust import SScale, Trimmed, Tukey
 from convexreg.tuning import path, tune
 from convexreg.verbs import fit, formulate, objective
-from convexreg.verification import Verdict, verify
+from convexreg.verification import Verdict, audit, verify
 
 
 def __getattr__(name: str) -> _Module:

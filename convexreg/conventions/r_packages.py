@@ -101,7 +101,10 @@ def ncvreg(
     kind: Any = choose(penalty, "penalty", {"MCP": MCP, "SCAD": SCAD, "lasso": L1})
     shape = () if gamma is None or kind is L1 else (gamma,)
     each = _unless_ones(_factors(penalty_factor, data))
-    parts = kind(strength * share, *shape, weights=each), Ridge(strength * (1 - share), weights=each)
+    parts = (
+        kind(strength * share, *shape, weights=each),
+        Ridge(strength * (1 - share), weights=each),
+    )
     return Model(Squared(), added(*parts), standardize=True)
 
 
@@ -157,11 +160,15 @@ def hqreg(
     """
     data = check_data(X, y)
     strength, share = number(lambda_, "lambda_"), number(alpha, "alpha", 1)
-    loss: Any = choose(method, "method", {"huber": None, "quantile": Quantile(tau), "ls": Squared()})
+    loss: Any = choose(
+        method, "method", {"huber": None, "quantile": Quantile(tau), "ls": Squared()}
+    )
     if method == "huber":
         loss = Huber(float(stats.iqr(data.y)) / 10 if gamma is None else number(gamma, "gamma"))
         strength *= loss.delta
-    is_scaled = choose(preprocess, "preprocess", {"standardize": False, "rescale": True, None: False})
+    is_scaled = choose(
+        preprocess, "preprocess", {"standardize": False, "rescale": True, None: False}
+    )
     if preprocess is not None and not intercept:
         raise ValueError("Only hqreg_raw fits without an intercept: pass preprocess=None.")
     factors, units = _factors(penalty_factor, data), _ranges(data) if is_scaled else 1.0
