@@ -57,7 +57,7 @@ def _tangent_weights(loss: ConcaveVectorLoss, residuals: Array, weights: Array) 
             at_zero = np.max(loss.slope(np.zeros((1, len(weights)))))
         full = at_zero if np.isfinite(at_zero) else full
     # Rounding in the division must not keep a full weight from being exactly 1.
-    return (slopes / full).round(14) if full > 0 else slopes
+    return (slopes / full).round(10) if full > 0 else slopes
 
 
 def _convex_weights(loss: Loss, residuals: Array, bulk: Bulk) -> Array:

@@ -87,3 +87,27 @@ def test_a_row_stated_to_be_noisy_is_no_outlier(loss):
     variances = np.where(np.arange(200) < 19, 900.0, 1.0)
     outliers = cr.fit(cr.Model(loss(variances)), X, y).outliers
     assert outliers.min() == 19
+
+
+def test_a_trimmed_fit_keeps_h_rows_and_flags_fewer_than_it_drops():
+    X, y = sample()
+    fit = cr.fit(cr.Model(cr.Trimmed(140)), X, y, sample_weight=np.arange(200) != 100)
+    assert sorted(fit.row_weights) == [0] * 60 + [1] * 140
+    assert set(range(20)) <= set(fit.outliers) and len(fit.outliers) < 30
+
+
+@pytest.mark.parametrize("loss", [cr.Tukey(), cr.SScale(), cr.DensityPower(0.5)], ids=repr)
+def test_two_fifths_of_bad_rows_do_not_mask_one_another(loss):
+    X, y = sample(bad=0)
+    y[:80] += 12
+    fit = cr.fit(cr.Model(loss), X, y)
+    assert set(range(80)) <= set(fit.outliers) and len(fit.outliers) < 86
+    assert fit.row_weights[:80].max() < fit.row_weights[80:].min()
+
+
+def test_a_good_leverage_point_weighs_little_but_is_no_outlier():
+    X, y = sample(bad=0)
+    X[0], y[0] = [0, 0, 12], 0
+    fit = cr.fit(cr.Model(cr.Squared(), row_weights=cr.Leverage()), X, y)
+    assert_allclose(fit.row_weights, fit.model.row_weights)
+    assert fit.row_weights[0] < 0.1 and 0 not in fit.outliers

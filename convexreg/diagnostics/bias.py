@@ -156,7 +156,7 @@ def max_bias(
     *,
     sample_weight: Any = None,
     fractions: Any = (0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4),
-    leverages: Any = (0, 2, 5),
+    leverages: Any = (0, 2, 5, 20),
     shifts: Any = (1.5, 2.5, 4, 6, 10, 16, 25, 50),
     solver: Any = "auto",
     n_jobs: int | None = None,

@@ -1,6 +1,6 @@
 """Some of the survey's methods in plain CVXPY, as papers print them.
 
-Each objective is a mean loss plus a penalty, and each function returns the intercept and the slopes.
+Each objective is a mean loss plus a penalty. An estimate is the intercept and the slopes.
 """
 
 from collections.abc import Callable
@@ -38,7 +38,7 @@ def scad_slope(t: Array, alpha: float, a: float = 3.7) -> Array:
 
 
 def lla(loss: Callable[[cp.Variable], cp.Expression], start: Array, alpha: float) -> Array:
-    """A convex loss plus SCAD, by weighted lassos: the weights are SCAD's slopes at the last fit."""
+    """A convex loss plus SCAD, by lassos whose weights are SCAD's slopes at the last fit."""
     coef, weights = cp.Variable(len(start)), cp.Parameter(len(start), nonneg=True)
     problem = cp.Problem(cp.Minimize(loss(coef) + weights @ cp.abs(coef)))
     current = start
