@@ -30,9 +30,10 @@ class Scaling:
     empty: Array
     levels: int
 
-    def to_user(self, theta: Array) -> tuple[Array, Array]:
-        """The coefficients and intercepts of a batch of points."""
-        coefs = theta[:, self.levels :] / self.scale
+    def to_user(self, theta: Array, overwrite: bool = False) -> tuple[Array, Array]:
+        """The coefficients and intercepts of a batch of points; with ``overwrite``, in its memory."""
+        slopes = theta[:, self.levels :]
+        coefs = np.divide(slopes, self.scale, out=slopes if overwrite else None)
         return coefs, theta[:, : self.levels] + (self.offset - coefs @ self.center)[:, None]
 
     def to_theta(self, coef: Array, intercept: Array | float) -> Array:

@@ -105,8 +105,17 @@ class Loop:
         """The loop of tangent steps: grids and starts must not depend on a rival's stalls."""
         return self if self.step is self.tangent else Loop(self.objective, self.router)
 
-    def descend(self, start: Array | None, strengths: Array, max_iter: int | None = None) -> Run:
-        """Run each member from its start, or all from one. Without any, from the lasso."""
+    def descend(
+        self,
+        start: Array | None,
+        strengths: Array,
+        max_iter: int | None = None,
+        out: Array | None = None,
+    ) -> Run:
+        """Run each member from its start, or all from one. Without any, from the lasso.
+
+        ``out``, which may be ``start``, is memory that the points can be put in.
+        """
         members = max(len(strengths), 1 if start is None else len(start))
         if len(strengths) < members:
             strengths = np.repeat(strengths, members, axis=0)
@@ -114,7 +123,8 @@ class Loop:
         size = self._batch_size() if members > 1 and self.step.batches else 1
         if members <= size:
             return self._descend(start, strengths, limit)
-        run = Run.blank(members, self.objective.design.size)
+        run = Run.blank(members, self.objective.design.size if out is None else 0)
+        run.theta = run.theta if out is None else out
         for first in progress(range(0, members, size), "Fitting"):
             batch = np.arange(first, min(first + size, members))
             own = start if start is None or len(start) == 1 else start[batch]
@@ -124,7 +134,7 @@ class Loop:
     def _batch_size(self) -> int:
         """Few enough members to need less memory than X, and for a progress bar to move."""
         design = self.objective.design
-        each = design.levels * len(design.y) + 2 * design.size
+        each = design.levels * len(design.y) + 8 * design.size
         work = design.Z.size * (1 if self.router.used in _COMPILED else 300)
         return max(1, min(max(2_000_000, design.Z.size // 8) // each, max(200_000_000 // work, 4)))
 
@@ -145,11 +155,9 @@ class Loop:
         value, loss = self._score(first, strengths)
         if not np.isfinite(value).all():
             raise SolveError("The objective is not finite. Look for overflow in the data or terms.")
-        if self.step is self.tangent and self.objective.model.convex:
+        if self.step is self.tangent and (self.objective.model.convex or self._rests(start, first)):
             return Run(first.theta, value, loss, first.converged, list(value[:, None].copy()))
         run = Run(first.theta.copy(), value, loss.copy(), np.zeros(len(value), bool), [])
-        if start is not None and self.step.certifies and self._unmoved(start, first):
-            return Run(first.theta, value, loss, first.converged, list(value[:, None].copy()))
         self._iterate(run, strengths, max_iter)
         if not self.step.certifies:
             run.converged = self._is_stationary(run.theta, strengths)
@@ -164,7 +172,10 @@ class Loop:
         ]
         return check.converged & (np.array(gaps) <= max(self.tol, TOL))
 
-    def _unmoved(self, start: Array, first: Solution) -> bool:
+    def _rests(self, start: Array | None, first: Solution) -> bool:
+        """Whether every member was stationary from the start."""
+        if start is None:
+            return False
         change = first.theta - start
         return bool(np.abs(change, out=change).max() <= self.tol * self.objective.raw.spread)
 

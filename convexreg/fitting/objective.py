@@ -206,9 +206,9 @@ class Objective:
         """Starts for a non-convex loss that has no use for a high-breakdown search."""
         return None
 
-    def to_user(self, theta: Array) -> tuple[Array, Array]:
+    def to_user(self, theta: Array, overwrite: bool = False) -> tuple[Array, Array]:
         """The coefficients, and the intercepts with a column a level."""
-        coefs, intercepts = self.scaling.to_user(theta)
+        coefs, intercepts = self.scaling.to_user(theta, overwrite and not self.model.loss.ignores_shift)
         if not self.model.fit_intercept:
             intercepts[:] = 0
         elif self.model.loss.ignores_shift:

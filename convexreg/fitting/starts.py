@@ -61,7 +61,7 @@ def follow(loop: Loop, strengths: Array, starts: Array | None, seed: object) -> 
     # A cap on the steps, or another kind of step, is asked for to see where it leads.
     plain = starts is None and loop.step is loop.tangent and loop.max_iter >= loop.step.max_iter
     if plain and not model.convex and (points := sketch(loop, strengths)) is not None:
-        return loop.descend(points, strengths)
+        return loop.descend(points, strengths, out=points)
     # A pilot is part of the method: a lower minimum far from it may well be a fit to outliers.
     anchored = starts is not None and not model.loss.convex
     if model.loss.convex and starts is None:

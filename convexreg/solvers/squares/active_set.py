@@ -9,9 +9,11 @@ from convexreg.core.errors import SolveError
 from convexreg.core.subproblem import Solution, Solver, Subproblem, Weights
 from convexreg.core.types import Array
 from convexreg.solvers.squares import newton, scouting
+from convexreg.solvers.squares.closed_form import is_quadratic
 from convexreg.solvers.squares.columns import columns_of, plain
 from convexreg.solvers.squares.curves import Curves
 from convexreg.solvers.squares.descent import descend
+from convexreg.solvers.squares.spectral import Spectrum
 from convexreg.solvers.squares.stacking import declines_blocks, stack_data, stack_rows
 from convexreg.solvers.squares.state import CROWDED, INFEASIBLE, PAUSED, UNBOUNDED, empty_state
 from convexreg.solvers.squares.terms import Data, Terms
@@ -59,8 +61,32 @@ class ActiveSet(Solver):
         self.capacity = min(p, max(1000, n + 256 if columns.dense else math.isqrt(entries // 2)))
         self.state = empty_state(n, p, entries, self.capacity)
         self.no_linear = np.zeros((1, p))
+        self.spectrum: Spectrum | None = None
 
     def solve(self, weights: Weights, start: Array | None = None, tol: float = 0.0) -> Solution:
+        ratios = self.ridge_multiples(weights)
+        if self.spectrum is None or ratios is None or (left := np.isnan(ratios)).all():
+            return self.iterate(weights, start, tol)
+        theta, converged = self.spectrum.solve(np.where(left, 1.0, ratios)), ~left
+        if left.any():
+            theta[left], converged[left] = self.iterate(weights.take(left), None, tol)[:2]
+        return Solution(theta, converged)
+
+    def ridge_multiples(self, weights: Weights) -> Array | None:
+        """If the batch is a plain ridge path, what `Spectrum.ratios` makes of its members."""
+        data, ridge = self.data, weights.ridge
+        if len(ridge) < 4 or ridge.shape[1] < 32 or data.huber or not data.Z.dense:
+            return None
+        rows, free = stack_rows(weights), np.isfinite(weights.l1)
+        bounded = np.isfinite(data.lower).any() or np.isfinite(data.upper).any()
+        if bounded or len(rows) > 1 or not (is_quadratic(weights) and ridge[0, free[0]].any()):
+            return None
+        if self.spectrum is None:
+            Z = data.Z.values.reshape(-1, len(data.y)).T
+            self.spectrum = Spectrum(Z, data.y, rows[0], ridge[0], free[0])
+        return self.spectrum.ratios(rows[0], ridge, free) if self.spectrum.regular else None
+
+    def iterate(self, weights: Weights, start: Array | None, tol: float) -> Solution:
         members, p = weights.size, len(self.data.lower)
         batch = self.terms_of(weights)
         starts = NO_STARTS if start is None else plain(start.reshape(-1, p))
