@@ -8,14 +8,24 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 
+import convexreg as cr
 from convexreg.core.atoms import Check, Custom, CustomTotal, Pairwise, Power, Square
 from convexreg.core.errors import SolveError
 from convexreg.core.subproblem import Block
 from convexreg.solvers.admm import Admm, multipliers, solver
 from convexreg.solvers.admm.proximal import respond
 from convexreg.solvers.admm.splitting import Splitting
-from tests.general import CONSTRAINTS, LOSSES, PENALTIES, draw_general, unit_rows, violation
+from tests.general import (
+    CONSTRAINTS,
+    LOSSES,
+    PENALTIES,
+    differences,
+    draw_general,
+    unit_rows,
+    violation,
+)
 from tests.subproblems import assert_solves, draw
 
 # Clarabel's own doubts about its eleventh digit.
@@ -181,6 +191,15 @@ def test_the_size_limit_counts_only_coefficients_that_cannot_rest(monkeypatch):
     problem, weights = draw(0, Check((0.5,)), n=15, p=300, ridge=True, members=2)
     assert_exact(problem, weights, start=np.ones((1, 301)))
     assert "at most 120" in Admm.declines(problem, weights._replace(l1=np.zeros((1, 301))))
+
+
+def test_the_automatic_route_leaves_long_signals_to_cvxpy():
+    for p, name in (40, "admm"), (300, "cvxpy"):
+        X, y = sparse.eye_array(p, format="csr"), np.repeat([0.0, 1.0], p // 2)
+        model = cr.Model(cr.Squared(), cr.L1(0.01, operator=differences(p)), fit_intercept=False)
+        fit = cr.fit(model, X, y)
+        assert fit.solver == name
+        np.testing.assert_allclose(fit.coef, np.repeat([0.02, 0.98], p // 2), atol=1e-7)
 
 
 def test_declines_what_only_cvxpy_can_read():

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from convexreg.core.atoms import Abs, Huber, Square
 from convexreg.core.subproblem import Block, Design, Region, Subproblem, Weights
+from convexreg.solvers.admm import Admm
 from convexreg.solvers.groups import BlockDescent, descent, solver
 from tests.general import differences, grouped
 from tests.subproblems import assert_solves, draw
@@ -148,6 +149,25 @@ def test_a_working_set_beyond_its_limit_is_not_called_converged(monkeypatch):
     problem, weights = path(*correlated(60, 400))
     converged = BlockDescent(problem).solve(weights).converged
     assert converged[0] and not converged[-1]
+
+
+def test_groups_and_free_columns_beyond_their_limits_are_declined(monkeypatch):
+    problem, weights = path(*correlated(20, 100))
+    monkeypatch.setattr(solver, "MAX_COLUMNS", 60)
+    assert BlockDescent.declines(problem, weights) is None
+    free = weights._replace(blocks=(np.eye(1, 20),))
+    assert "at most 60 columns without a penalty" in BlockDescent.declines(problem, free)
+    monkeypatch.setattr(solver, "MAX_GROUP", 4)
+    assert "groups of at most 4" in BlockDescent.declines(problem, weights)
+
+
+@pytest.mark.parametrize("strength", [1e-4, 1e-7, 1e-10, 1e-13])
+def test_a_penalty_near_the_rounding_of_the_loss_gives_no_false_optimum(strength):
+    problem, weights = path(*correlated(12, 25), members=1)
+    weights = weights._replace(blocks=(np.full((1, 5), strength),))
+    solution, other = (kind(problem).solve(weights) for kind in (BlockDescent, Admm))
+    ours, theirs = problem.objective(np.vstack([solution.theta, other.theta]), weights)
+    assert ours <= theirs * (1 + 1e-7) if solution.converged[0] else strength < 1e-7
 
 
 def test_the_packed_triangular_solve_matches_a_dense_one():

@@ -230,6 +230,11 @@ class Solver:
         """
         return None
 
+    @classmethod
+    def is_slow(cls, problem: Subproblem, weights: Weights) -> bool:
+        """Whether CVXPY is likely to be faster, so that the automatic route passes this one by."""
+        return False
+
     def __init__(self, problem: Subproblem) -> None:
         self.problem = problem
 

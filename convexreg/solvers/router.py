@@ -57,6 +57,8 @@ class Router:
             if reason := kind.declines(problem, weights):
                 reasons.append(f"{kind.name}: {reason}")
                 continue
+            if Cvxpy in self.route and kind.is_slow(problem, weights):
+                continue
             solver = self.solver(kind, problem)
             self.used = kind.name
             if solution is None:

@@ -152,6 +152,8 @@ class Multipliers:
             self.check_feasible(scales)
             if len(state.awake) == MAX_AWAKE:
                 state.set_awake(~self.snap(state.theta, responding=True))
+                if len(state.awake) == MAX_AWAKE and gradient[state.position < 0].any():
+                    break
                 state.refresh()
             woken = self.wake(gradient, allowed / sqrt(4 * len(gradient)))
             if steps is None:

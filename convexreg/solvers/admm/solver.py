@@ -34,6 +34,20 @@ class Admm(Solver):
             )
         return None
 
+    @classmethod
+    def is_slow(cls, problem: Subproblem, weights: Weights) -> bool:
+        """Whether dense Newton matrices cost more than an interior-point method's sparse ones."""
+        if problem.design.size < 200:
+            return False
+        Z = problem.design.Z
+        operators = [block for block in problem.blocks if block.groups is None]
+        entries = Z.size * (1 + Z.size / Z.shape[1] / 300)
+        entries += sum((block.matrix != 0).sum() for block in operators)
+        entries += 10 * Z.shape[0] ** 2 * isinstance(problem.loss, Pairwise)
+        # The factors are measured. An operator's kinks take many more Newton steps to find.
+        is_fused = any(isinstance(block.atom, Abs) for block in operators)
+        return count_restless(problem, weights) ** 3 > (4e3 if is_fused else 1e5) * entries
+
     def __init__(self, problem: Subproblem) -> None:
         super().__init__(problem)
         self.splitting = Splitting(problem)

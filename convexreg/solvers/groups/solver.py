@@ -17,6 +17,8 @@ from convexreg.solvers.groups.working_set import Frame, Partition, WorkingSet
 
 #: The most columns in a working set: its Gram matrix and factor then take 770 MB.
 MAX_COLUMNS = 8000
+#: The most columns in a group: Jacobi's method takes about 0.3 s to rotate so many.
+MAX_GROUP = 200
 #: The members that are checked together.
 STRIDE = 12
 #: A sweep's move, relative to the root of the objective, that counts as none at full accuracy.
@@ -40,6 +42,14 @@ class BlockDescent(Solver):
             return "it takes one group lasso, and beside it only a ridge"
         if not is_plain(weights, 1 + norms[0].matrix.indices):
             return "it takes no linear term, and no L1 penalty inside a group"
+        sizes = np.diff(np.asarray(norms[0].groups))
+        if sizes.max() > MAX_GROUP:
+            return f"it takes groups of at most {MAX_GROUP} columns"
+        if problem.design.size > MAX_COLUMNS:
+            strengths = weights.blocks[blocks.index(norms[0])]
+            penalised = sizes @ strengths.all(axis=0) + weights.l1.all(axis=0).sum()
+            if problem.design.size - penalised > MAX_COLUMNS:
+                return f"its Gram matrix holds at most {MAX_COLUMNS} columns without a penalty"
         return None
 
     def __init__(self, problem: Subproblem) -> None:
