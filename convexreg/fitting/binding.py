@@ -93,7 +93,9 @@ class Context:
         if isinstance(pilot, Penalty):
             pilot = self.model.unchecked(penalty=pilot)
         if pilot is None or isinstance(pilot, Model | Loss):
-            pilot = self.fit(self._default_pilot() if pilot is None else pilot)
+            pilot = self._default_pilot() if pilot is None else pilot
+            shared = self.starts and getattr(pilot, "loss", None) is self.model.loss
+            pilot = self.fit(pilot, self.starts[0] if shared else None)
             if not (self.model.loss.convex or self.model.loss.searched):
                 self.starts = [pilot, *(fit for fit in self.starts if fit is not pilot)]
         return self.data.per_column(getattr(pilot, "coef", pilot), "pilot", 0.0)

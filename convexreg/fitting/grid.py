@@ -54,6 +54,9 @@ def _robust_entry(
         if np.abs(null - last).max() <= 1e-3 * objective.raw.spread:
             break
     at_null = entry_strength(problem, router, base._replace(rows=rows), direction)
+    if at_null and objective.model.loss.searched:
+        # The tangent at a distant start overshoots by far, and no pilot ties the path to it.
+        return 1.01 * at_null[0], null
     return max(entry[0], 1.01 * at_null[0] if at_null else 0.0), null
 
 
