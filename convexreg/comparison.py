@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
+from convexreg.core.atoms import Pairwise
 from convexreg.core.data import check_data
 from convexreg.core.errors import SolveError
 from convexreg.core.excess import excess
 from convexreg.core.subproblem import Solution, Subproblem, Weights
 from convexreg.core.types import Array
 from convexreg.display import html
+from convexreg.fitting.starts import origins
 from convexreg.fitting.task import Settings, Task
 from convexreg.model import Model
 from convexreg.results import Fit
@@ -24,6 +26,8 @@ from convexreg.solvers.router import CLASSIC, HANDWRITTEN, Router
 
 #: How many of a non-convex run's subproblems every solver is given.
 SAMPLE = 6
+#: From about this many entries, a row counting as ten, one back end is wait enough.
+LARGE = 30_000
 
 
 @dataclass(eq=False, repr=False)
@@ -82,13 +86,14 @@ def crosscheck(
 
     Ties can lead correct solvers to different local minima. So every solver is given the same
     convex subproblems, taken along one run, and ``agrees`` compares those objectives. Each route's
-    own end is shown beside that.
+    own end, from the start of that run, is shown beside that.
 
     Parameters
     ----------
     solvers
-        By default, each hand-written solver that takes the model and each back end that suits it.
-        A default solver that reports its own failure is shown, but does not count.
+        By default, each hand-written solver that takes the model and each back end that suits it;
+        on a large problem only the best back end, as ``"cvxpy"``. A default solver that reports
+        its own failure is shown, but does not count.
     algorithms
         Outer steps to run as well, such as ``["lqa", "dca"]``. They disagree only by calling a
         point optimal that is not.
@@ -105,9 +110,7 @@ def crosscheck(
     recorder = _Recorder()
     settings = Settings(recorder, random_state=random_state)
     task = Task(model, check_data(X, y, sample_weight), settings)
-    run = task.run()
-    if not task.model.convex:
-        task.loop.tangent(run.theta, run.theta, task.strengths)
+    origin = _record(task)
     picks = np.unique(np.linspace(0, len(recorder.batches) - 1, SAMPLE).round().astype(int))
     subproblems = [(recorder.batches[k][0], recorder.batches[k][1].take([0])) for k in picks]
 
@@ -117,7 +120,7 @@ def crosscheck(
     routes = {router.label: replace(settings, solver=router) for router in routers}
     for name in [algorithms] if isinstance(algorithms, str) else algorithms or ():
         routes[name] = replace(settings, solver="auto", algorithm=name)
-    table = _own_ends(task, routes)
+    table = _own_ends(task, routes, origin)
     table["subproblem_excess"] = pd.Series(worst, [router.label for router in routers])
 
     counted = (worst <= tol) | ~reported | bool(chosen)
@@ -131,6 +134,19 @@ def crosscheck(
     return Crosscheck(agrees, table)
 
 
+def _record(task: Task) -> Array | None:
+    """Fit the model. If it is not convex, return the start that led to the lowest end."""
+    loop, strengths = task.loop, task.strengths
+    if task.model.convex:
+        task.run()
+        return None
+    points = origins(loop, strengths, task.starts, task.settings.random_state)
+    run = loop.descend(points, strengths)
+    end = run.best().theta
+    loop.tangent(end, end, strengths)
+    return points[[run.lowest]]
+
+
 def _default_solvers(subproblems: list[tuple[Subproblem, Weights]]) -> list[str]:
     own = [s for s in HANDWRITTEN + CLASSIC if not any(s.declines(*each) for each in subproblems)]
     back_ends = [
@@ -138,6 +154,11 @@ def _default_solvers(subproblems: list[tuple[Subproblem, Weights]]) -> list[str]
         for name, solver in BACK_ENDS.items()
         if name != "scs" and not any(solver.declines(*s) or solver.unfit(*s) for s in subproblems)
     ]
+    problem = subproblems[-1][0]
+    n, p = problem.design.Z.shape
+    rows = n * n // 2 if isinstance(problem.loss, Pairwise) else n * problem.design.levels
+    if back_ends and n * p + 10 * rows > LARGE:
+        back_ends = [Cvxpy]
     return [solver.name for solver in own + back_ends]
 
 
@@ -169,7 +190,7 @@ def _compare(
     return worst, reported
 
 
-def _own_ends(task: Task, routes: dict[str, Settings]) -> pd.DataFrame:
+def _own_ends(task: Task, routes: dict[str, Settings], origin: Array | None) -> pd.DataFrame:
     fits: dict[str, Fit] = {}
     table = pd.DataFrame(
         np.nan, list(routes), ["objective", "excess", "coef_difference", "seconds"]
@@ -179,7 +200,9 @@ def _own_ends(task: Task, routes: dict[str, Settings]) -> pd.DataFrame:
         began = time.perf_counter()
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             try:
-                fit = fits[name] = Task(task.declared, task.data, settings).fit()
+                own = Task(task.model, task.data, settings)
+                own.starts, own.started = origin, origin is not None
+                fit = fits[name] = own.fit()
             except SolveError:
                 continue
         table.loc[name, ["objective", "seconds"]] = fit.objective, time.perf_counter() - began

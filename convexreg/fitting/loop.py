@@ -46,10 +46,14 @@ class Run:
     def _arrays(self) -> tuple[Array, ...]:
         return self.theta, self.value, self.loss, self.converged
 
-    def best(self) -> "Run":
+    @property
+    def lowest(self) -> int:
         """The lowest member; among equals, the first."""
         least = self.value.min()
-        return self.take([int(np.argmax(self.value <= least + NOISE * abs(least)))])
+        return int(np.argmax(self.value <= least + NOISE * abs(least)))
+
+    def best(self) -> "Run":
+        return self.take([self.lowest])
 
     def put(self, members: Array, other: "Run") -> None:
         self.theta[members], self.value[members] = other.theta, other.value

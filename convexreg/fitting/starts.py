@@ -14,10 +14,15 @@ LADDER, STAGES = 0.8, 20
 
 def minimize(loop: Loop, strengths: Array, starts: Array | None, seed: object) -> Run:
     """The best fit at one strength. ``starts`` are the pilots' points, if binding left any."""
+    if loop.objective.model.convex:
+        return loop.descend(None, strengths)
+    return loop.descend(origins(loop, strengths, starts, seed), strengths).best()
+
+
+def origins(loop: Loop, strengths: Array, starts: Array | None, seed: object) -> Array:
+    """The points from which a non-convex model descends."""
     objective = loop.objective
     model = objective.model
-    if model.convex:
-        return loop.descend(None, strengths)
     concave = np.array([not placed.term.convex for placed in objective.placed], bool)
     if model.loss.convex:
         points = [loop.tangent.opening(None, strengths).theta]
@@ -29,7 +34,7 @@ def minimize(loop: Loop, strengths: Array, starts: Array | None, seed: object) -
         if concave.any():
             each = np.repeat(strengths, len(points[0]), axis=0)
             points.append(loop.tangent.opening(points[0], each).theta)
-    return loop.descend(np.concatenate(points), strengths).best()
+    return np.concatenate(points)
 
 
 def loss_starts(loop: Loop, strengths: Array, seed: object) -> Array:
