@@ -10,7 +10,8 @@ import convexreg as cr
 from convexreg.studies import Sample, Study
 
 NOISE = 0.5
-CELLS = {"n": [50, 200, 2000]}
+#: Each sample size, and the share of the runs that it gets.
+SHARES = {50: 0.5, 200: 1.0, 2000: 0.12}
 
 
 def generate(rng: np.random.Generator, n: int) -> Sample:
@@ -48,7 +49,7 @@ METRICS = {
 }
 
 
-def simulate(runs: int, n_jobs: int | None = None, cells: Any = CELLS) -> Study:
+def simulate(n: int, runs: int, n_jobs: int | None = None) -> Study:
     return cr.studies.run(
-        generate, METHODS, METRICS, settings=cells, replications=runs, n_jobs=n_jobs
+        generate, METHODS, METRICS, settings={"n": n}, replications=runs, n_jobs=n_jobs
     )
