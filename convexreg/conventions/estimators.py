@@ -35,7 +35,7 @@ _KNOWN = {
 
 
 def _check_settings(estimator: Any) -> None:
-    settings = estimator.get_params(deep=False)
+    settings = {k: value for k, value in estimator.get_params().items() if "__" not in k}
     if unknown := [k for k, value in settings.items() if k not in _KNOWN and value is not None]:
         raise ValueError(
             f"{type(estimator).__name__} has settings whose effect on its objective is not "

@@ -214,7 +214,7 @@ def robusthd(
     each = None
     if normalize:
         # Unit norm on the subset is unit variance only where the columns are centred.
-        strength /= math.sqrt(total_weight(wt, data))
+        strength *= math.sqrt(total_weight(wt, data))
         each = None if intercept else np.sqrt(data.weights @ (data.X * data.X))
     return Model(
         Squared(),

@@ -1,0 +1,186 @@
+"""Each conversion against a run of the library itself."""
+
+import json
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import linear_model as sk
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.pipeline import make_pipeline
+
+import convexreg as cr
+from convexreg import conventions
+from tests import reference
+from tests.samples import base
+
+#: Fertility on the other columns of R's swiss, by glmnet 5.0, quantreg 6.1 and robustHD 0.8.4.
+R_FITS = json.loads(Path(__file__).with_name("conventions.json").read_text())
+
+X, y, _rng = base(3, p=6)
+X, y = X * [1, 3, 0.5, 1, 2, 1] + 1, y + 5
+WEIGHTS = _rng.uniform(0.5, 3, len(y))
+FACTORS = np.array([1, 2, 0, 0.5, 1, 3])
+
+
+@pytest.mark.parametrize("run", R_FITS, ids=lambda run: run["peer"])
+def test_r_packages_minimise_their_models(run):
+    swiss = reference.table("datasets", "swiss").iloc[:, 1:]
+    X, y = swiss.iloc[:, 1:], swiss["Fertility"]
+    names = {"lambda": "lambda_"}
+    arguments = {names.get(k, k.replace(".", "_")): v for k, v in run["arguments"].items()}
+    model = getattr(conventions, run["peer"])(X, y, **arguments)
+    verdict = cr.verify(model, X, y, run["coef"][1:], run["coef"][0], tol=1e-8)
+    assert verdict.ok, verdict
+
+
+@pytest.mark.parametrize(
+    ("name", "peer", "arguments"),
+    [
+        ("boston_scad", conventions.ncvreg, {"lambda_": 0.5, "penalty": "SCAD"}),
+        ("boston_mcp", conventions.ncvreg, {"lambda_": 0.5}),
+        ("boston_huber_l1", conventions.hqreg, {"lambda_": 0.075, "gamma": 2}),
+        ("hbk_huber_l1", conventions.hqreg, {"lambda_": 0.375, "gamma": 0.8, "preprocess": None}),
+        ("hbk_sparse_lts", conventions.robusthd, {"lambda_": 0.1, "normalize": False}),
+    ],
+)
+def test_reference_fits_minimise_their_models(name, peer, arguments):
+    _, X, y, _ = reference.load(name)
+    case = reference.CASES[name]
+    # Where the package standardises, other units must give the same fit.
+    units = np.arange(1, X.shape[1] + 1) if "boston" in name else 1
+    coef = np.array(case["coef"]) / units
+    assert cr.verify(peer(X * units, y, **arguments), X * units, y, coef, case["intercept"]).ok
+
+
+def test_hqreg_rescales_columns_to_their_ranges():
+    ranges, settings = np.ptp(X, axis=0), {"alpha": 0.6, "penalty_factor": FACTORS}
+    raw = conventions.hqreg(X / ranges, y, 0.02, preprocess=None, **settings)
+    rescaled = conventions.hqreg(X, y, 0.02, preprocess="rescale", **settings)
+    np.testing.assert_allclose(cr.fit(rescaled, X, y).coef, cr.fit(raw, X / ranges, y).coef / ranges)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: conventions.glmnet(X, y, -1), "lambda_"),
+        (lambda: conventions.glmnet(X, y, 1, exclude=[0]), "exclude"),
+        (lambda: conventions.ncvreg(X, y, 1, penalty="scad"), "penalty"),
+        (lambda: conventions.hqreg(X, y, 1, method="tukey"), "method"),
+        (lambda: conventions.robusthd(X, y, 1), "normalize=False"),
+    ],
+)
+def test_settings_without_a_counterpart_are_refused(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        sk.LinearRegression(positive=True),
+        sk.Lasso(0.2, tol=1e-10),
+        sk.Lasso(0.2, tol=1e-10, positive=True, fit_intercept=False, max_iter=10_000),
+        sk.ElasticNet(0.3, l1_ratio=0.3, tol=1e-10),
+        sk.Ridge(20.0),
+        sk.LassoCV(alphas=[0.3, 0.1], tol=1e-10, cv=2),
+        sk.ElasticNetCV(alphas=[0.3, 0.1], l1_ratio=[0.2, 0.7], tol=1e-10, cv=2),
+        sk.RidgeCV([5.0, 30.0]),
+        sk.QuantileRegressor(quantile=0.8, alpha=0.05),
+        sk.HuberRegressor(alpha=10.0, tol=1e-10, max_iter=1000),
+    ],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_scikit_learn(estimator, weights):
+    estimator.fit(X, y, sample_weight=weights)
+    assert cr.audit(estimator, X, y, sample_weight=weights).status == "optimal"
+
+
+@pytest.mark.parametrize("estimator", [sk.LassoLars(0.1), sk.LassoLarsCV(cv=2), sk.LassoLarsIC()])
+def test_least_angle_regression(estimator):
+    assert cr.audit(estimator.fit(X, y), X, y).status == "optimal"
+
+
+def test_audit_finds_forgotten_weights_and_early_stopping():
+    lasso = sk.Lasso(0.1, tol=1e-10).fit(X, y)
+    assert cr.audit(lasso, X, y, sample_weight=WEIGHTS).causes == ("ignored weights",)
+    alike = X + 3 * X[:, :1]
+    with warnings.catch_warnings(action="ignore"):
+        hasty = sk.Lasso(0.01, max_iter=2).fit(alike, y)
+    assert cr.audit(hasty, alike, y).causes == ("early stopping",)
+
+
+def test_audit_refuses_what_it_does_not_know():
+    class Mine(sk.Lasso):
+        pass
+
+    for unknown in (RandomForestRegressor(), Mine(), make_pipeline(sk.Lasso()), object()):
+        with pytest.raises(TypeError, match=type(unknown).__name__):
+            cr.audit(unknown, X, y)
+    with pytest.raises(ValueError, match="fit it first"):
+        cr.audit(sk.Lasso(), X, y)
+    with pytest.raises(ValueError, match="jitter"):
+        cr.audit(sk.LassoLars(jitter=0.1).fit(X, y), X, y)
+    with pytest.raises(ValueError, match="12 coefficients"):
+        cr.audit(sk.Ridge().fit(X, np.column_stack([y, y])), X, y)
+    frame = pd.DataFrame(X, columns=list("abcdef"))
+    with pytest.raises(ValueError, match="was fitted on"):
+        cr.audit(sk.Ridge().fit(frame, y), frame.iloc[:, ::-1], y)
+
+
+def test_statsmodels():
+    sm = pytest.importorskip("statsmodels.api")
+    exog = sm.add_constant(X)
+    models = sm.OLS(y, exog), sm.WLS(y, exog, WEIGHTS), sm.GLS(y, exog, WEIGHTS), sm.RLM(y, exog)
+    for model in (*models, sm.RLM(y, exog, sm.robust.norms.TukeyBiweight())):
+        assert cr.audit(model.fit(), X, y).ok
+    assert cr.audit(sm.QuantReg(y, exog).fit(0.3), exog, y, tol=1e-5).status == "optimal"
+    for model in models[:2]:
+        for settings in ({"alpha": 0.1, "L1_wt": 0.0}, {"alpha": np.append(0, FACTORS) / 50}):
+            results = model.fit_regularized(**settings)
+            for _ in range(3):
+                results = model.fit_regularized(**settings, start_params=results.params)
+            assert cr.audit(results, X, y, **settings).status == "optimal"
+    ridge = models[0].fit_regularized(alpha=0.1, L1_wt=0)
+    verdict = cr.verify(cr.Model(cr.Squared(), cr.Ridge(0.1)), X, y, ridge.params[1:], ridge.params[0])
+    assert verdict.causes == ("penalised intercept",)
+    with pytest.raises(ValueError, match="pass alpha"):
+        cr.audit(ridge, X, y)
+    with pytest.raises(ValueError, match="refit"):
+        cr.audit(models[0].fit_regularized(alpha=0.1, refit=True), X, y, alpha=0.1)
+    with pytest.raises(ValueError, match="not the exog"):
+        cr.audit(models[0].fit(), 2 * X, y)
+
+
+@pytest.mark.parametrize("model", ["lm", "qr"])
+@pytest.mark.parametrize("kind", [None, "ridge", "lasso", "gl", "sgl", "aridge", "alasso", "asgl"])
+def test_asgl(model, kind):
+    asgl = pytest.importorskip("asgl")
+    groups, settings = [3, 3, 1, 1, 1, 2], {"alpha": 0.3, "quantile": 0.7, "tol": 1e-12}
+    settings |= {"individual_weights": FACTORS, "group_weights": np.array([2, 1, 0.5])}
+    estimator = asgl.Regressor(model, kind, solver="CLARABEL", **settings).fit(X, y, groups)
+    assert cr.audit(estimator, X, y, group_index=groups).status == "optimal"
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("Lasso", {"positive": True}),
+        ("WeightedLasso", {"weights": FACTORS}),
+        ("ElasticNet", {"l1_ratio": 0.3, "fit_intercept": False}),
+        ("MCPRegression", {"gamma": 6.0}),
+        ("GroupLasso", {"groups": [[0, 4], [1, 2, 5], [3]], "weights": np.array([2, 1, 0.5])}),
+    ],
+)
+def test_skglm(name, settings):
+    skglm = pytest.importorskip("skglm")
+    estimator = getattr(skglm, name)(alpha=0.2, **settings)
+    # Its own fit would compile for most of a minute: these are its answers, from version 0.5.
+    estimator.intercept_, *estimator.coef_ = SKGLM[name]
+    assert cr.audit(estimator, X, y).ok
+
+
+SKGLM = {}

@@ -1,0 +1,153 @@
+"""Each planted mistake is named, and `check_solver` finds those of a solver."""
+
+import numpy as np
+import pytest
+from sklearn.linear_model import Lasso
+
+import convexreg as cr
+from convexreg.testing import SolverFailure, check_solver
+from tests.samples import base
+
+MODELS = [
+    cr.Model(cr.Squared(), cr.L1(0.1)),
+    cr.Model(cr.Quantile(0.3), cr.L1(0.05)),
+    cr.Model(cr.Huber(0.8), cr.ElasticNet(0.1), [cr.Bounds(-0.2, 5)]),
+    cr.Model(cr.Squared(), cr.L1(0.1, groups=[0, 0, 1, 1, 2, 2])),
+    cr.Model(cr.Squared(), cr.SCAD(0.3)),
+]
+N = 60
+
+
+def data(seed=0):
+    X, y, _ = base(seed, N, 6)
+    return X * [1, 3, 0.3, 1, 5, 2] + 0.5, y + 4
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.parametrize(("name", "factor"), [("2", 2), ("1/2", 0.5), ("n", N), ("2n", 2 * N)])
+def test_a_factor_on_the_strength(model, name, factor):
+    X, y = data()
+    alpha = model.penalty.alpha
+    verdict = cr.verify(model.with_params(penalty__alpha=alpha / factor), X, y, cr.fit(model, X, y))
+    assert (verdict.causes, verdict.factor) == (("strength",), name)
+    assert verdict.implied_alpha == pytest.approx(alpha)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_a_strength_without_a_name(model):
+    X, y = data()
+    fit = cr.fit(model, X, y)
+    verdict = cr.verify(model.with_params(penalty__alpha=model.penalty.alpha / 7), X, y, fit.coef)
+    assert (verdict.causes, verdict.factor) == (("strength",), None)
+    assert cr.verify(model.with_params(penalty__alpha=verdict.implied_alpha), X, y, fit).ok
+
+
+def test_a_summed_loss_in_rounded_figures():
+    X, y = data()
+    fit = cr.fit(cr.Model(cr.Squared(), cr.L1(6 / N)), X, y)
+    model = cr.Model(cr.Squared(), cr.L1(6.0))
+    verdict = cr.verify(model, X, y, fit.coef.round(2), round(fit.intercept, 2), decimals=2)
+    assert verdict.factor == "1/n"
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_mistakes_with_the_intercept(model):
+    X, y = data()
+    without = cr.fit(model.with_params(fit_intercept=False), X, y)
+    assert cr.verify(model, X, y, without.coef).causes == ("missing intercept",)
+    assert cr.verify(model, X, y, without).causes == ("missing intercept",)
+    fit = cr.fit(model, X, y)
+    assert cr.verify(model, X, y, fit.coef, 0).causes == ("missing intercept",)
+    assert cr.verify(model, X, y, fit.coef, fit.intercept + 1).causes == ("wrong intercept",)
+    assert cr.verify(without.model, X, y, fit).causes == ("extra intercept",)
+
+
+@pytest.mark.parametrize("model", MODELS[:2], ids=repr)
+def test_a_penalised_intercept(model):
+    X, y = data()
+    wide = cr.fit(model.with_params(fit_intercept=False), np.column_stack([X, np.ones(N)]), y).coef
+    assert cr.verify(model, X, y, wide[:-1], wide[-1]).causes == ("penalised intercept",)
+    assert cr.verify(model, X, y, wide[:-1]).causes == ("penalised intercept",)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_standardised_columns(model):
+    X, y = data()
+    scaled = model.with_params(standardize=True)
+    fit = cr.fit(scaled, X, y)
+    verdict = cr.verify(model, X, y, fit)
+    assert (verdict.causes, verdict.implied_alpha) == (("standardised columns",), None)
+    assert cr.verify(scaled, X, y, cr.fit(model, X, y)).causes == ("raw columns",)
+    halved = model.with_params(penalty__alpha=model.penalty.alpha / 2)
+    assert cr.verify(halved, X, y, fit).causes == ("standardised columns", "strength")
+    assert "not mapped back" in cr.verify(model, X, y, fit.coef * X.std(axis=0)).reason
+
+
+def test_the_opposite_level_and_ignored_constraints():
+    X, y = data()
+    model = MODELS[1]
+    opposite = cr.fit(model.with_params(loss__tau=0.7), X, y)
+    assert cr.verify(model, X, y, opposite).causes == ("opposite quantile",)
+    signed = model.with_params(constraints=[cr.NonNegative()])
+    assert cr.verify(signed, X, y, cr.fit(model, X, y)).causes == ("ignored constraints",)
+
+
+@pytest.mark.parametrize("steps", [20, 200])
+def test_early_stopping(steps):
+    X, y = data()
+    Z, coef = X - X.mean(axis=0), np.zeros(6)
+    step = N / np.linalg.norm(Z, 2) ** 2 / 4
+    for _ in range(steps):
+        coef += step * Z.T @ (y - Z @ coef) / N
+        coef -= np.clip(coef, -0.1 * step, 0.1 * step)
+    verdict = cr.verify(MODELS[0], X, y, coef)
+    assert (verdict.causes, verdict.implied_alpha) == (("early stopping",), None)
+
+
+def test_the_reason_is_about_the_data_as_it_was_passed():
+    X, y = data()
+    verdict = cr.verify(MODELS[0].with_params(penalty__alpha=0.2), X, y, cr.fit(MODELS[0], X, y))
+    X[:], y[:] = 0, 1
+    assert verdict.factor == "1/2"
+
+
+@pytest.mark.parametrize(
+    ("solver", "model"),
+    [
+        ("active_set", cr.Model(cr.Huber(), cr.ElasticNet(0.1))),
+        ("active_set", cr.Model(cr.Squared(), cr.MCP(0.2))),
+        ("closed_form", cr.Model(cr.Squared(), cr.Ridge(0.1))),
+        ("simplex", cr.Model(cr.Quantile(0.2), cr.L1(0.05), [cr.NonNegative()])),
+        ("simplex", cr.Model(cr.Rank(), cr.L1(0.05))),
+        ("block_descent", cr.Model(cr.Squared(), cr.L1(0.1, groups=np.arange(9) // 3))),
+        ("admm", cr.Model(cr.Absolute(), cr.L1(0.05, operator=np.diff(np.eye(7), axis=0)))),
+        ("cvxpy", cr.Model(cr.Quantile(0.7), cr.L1(0.05))),
+    ],
+)
+def test_our_own_solvers_pass_the_battery(solver, model):
+    table = check_solver(lambda model, X, y: cr.fit(model, X, y, solver=solver), model)
+    assert set(table["status"]) == {"optimal" if model.convex else "stationary"}
+
+
+def test_a_wrong_solver_fails_on_a_small_input_with_the_reason():
+    def solve(X, y):
+        return Lasso(0.2, tol=1e-12, max_iter=100_000).fit(X, y)
+
+    with pytest.raises(SolverFailure, match="a factor of 2") as caught:
+        check_solver(solve, MODELS[0], kinds=["plain"])
+    X, y = caught.value.X, caught.value.y
+    assert X.shape == (3, 1)
+    assert not cr.verify(MODELS[0], X, y, solve(X, y).coef_).ok
+
+
+def test_a_solver_that_fails_on_one_kind_of_input():
+    def normal_equations(X, y):
+        return np.linalg.solve(X.T @ X, X.T @ y)
+
+    model = cr.Model(cr.Squared(), fit_intercept=False)
+    assert len(check_solver(normal_equations, model, kinds=["plain", "outlying"])) == 6
+    with pytest.raises(AssertionError, match="collinear") as caught:
+        check_solver(normal_equations, model)
+    assert isinstance(caught.value.__cause__, np.linalg.LinAlgError)
+    with pytest.raises(SolverFailure, match="NaN"):
+        check_solver(lambda X, y: X[0] * np.nan, model, kinds="tied")
