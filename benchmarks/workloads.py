@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 
 import convexreg as cr
-from benchmarks import peers, resources, varying
+from benchmarks import peers, resources, verifying, varying
 from benchmarks.comparison import Comparison, Goal, our_path
 from benchmarks.report import Table
 from benchmarks.resources import Case
@@ -215,6 +215,7 @@ WORKLOADS: dict[str, list[Callable[[Namespace], Table]]] = {
             sizes=LMROB_SIZES,
         )
     ],
+    "verify": [verifying.cost],
     "startup": [resources.startup],
     "memory": [_memory],
     "scale": [_scale],

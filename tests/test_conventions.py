@@ -17,6 +17,7 @@ from tests import reference
 from tests.samples import base
 
 #: Fertility on the other columns of R's swiss, by glmnet 5.0, quantreg 6.1 and robustHD 0.8.4.
+#: The median lasso is what rq returned for tau = 0.3 with weights, both of which it dropped.
 R_FITS = json.loads(Path(__file__).with_name("conventions.json").read_text())
 
 X, y, _rng = base(3, p=6)
@@ -59,7 +60,9 @@ def test_hqreg_rescales_columns_to_their_ranges():
     ranges, settings = np.ptp(X, axis=0), {"alpha": 0.6, "penalty_factor": FACTORS}
     raw = conventions.hqreg(X / ranges, y, 0.02, preprocess=None, **settings)
     rescaled = conventions.hqreg(X, y, 0.02, preprocess="rescale", **settings)
-    np.testing.assert_allclose(cr.fit(rescaled, X, y).coef, cr.fit(raw, X / ranges, y).coef / ranges)
+    np.testing.assert_allclose(
+        cr.fit(rescaled, X, y).coef, cr.fit(raw, X / ranges, y).coef / ranges
+    )
 
 
 @pytest.mark.parametrize(
@@ -69,6 +72,7 @@ def test_hqreg_rescales_columns_to_their_ranges():
         (lambda: conventions.glmnet(X, y, 1, exclude=[0]), "exclude"),
         (lambda: conventions.ncvreg(X, y, 1, penalty="scad"), "penalty"),
         (lambda: conventions.hqreg(X, y, 1, method="tukey"), "method"),
+        (lambda: conventions.quantreg(X, y, lambda_=1, weights=WEIGHTS), "drops"),
         (lambda: conventions.robusthd(X, y, 1), "normalize=False"),
     ],
 )
@@ -145,7 +149,9 @@ def test_statsmodels():
                 results = model.fit_regularized(**settings, start_params=results.params)
             assert cr.audit(results, X, y, **settings).status == "optimal"
     ridge = models[0].fit_regularized(alpha=0.1, L1_wt=0)
-    verdict = cr.verify(cr.Model(cr.Squared(), cr.Ridge(0.1)), X, y, ridge.params[1:], ridge.params[0])
+    verdict = cr.verify(
+        cr.Model(cr.Squared(), cr.Ridge(0.1)), X, y, ridge.params[1:], ridge.params[0]
+    )
     assert verdict.causes == ("penalised intercept",)
     with pytest.raises(ValueError, match="pass alpha"):
         cr.audit(ridge, X, y)
@@ -155,6 +161,7 @@ def test_statsmodels():
         cr.audit(models[0].fit(), 2 * X, y)
 
 
+@pytest.mark.filterwarnings("ignore:The CPP canonicalization")
 @pytest.mark.parametrize("model", ["lm", "qr"])
 @pytest.mark.parametrize("kind", [None, "ridge", "lasso", "gl", "sgl", "aridge", "alasso", "asgl"])
 def test_asgl(model, kind):
@@ -165,22 +172,52 @@ def test_asgl(model, kind):
     assert cr.audit(estimator, X, y, group_index=groups).status == "optimal"
 
 
-@pytest.mark.parametrize(
-    ("name", "settings"),
-    [
-        ("Lasso", {"positive": True}),
-        ("WeightedLasso", {"weights": FACTORS}),
-        ("ElasticNet", {"l1_ratio": 0.3, "fit_intercept": False}),
-        ("MCPRegression", {"gamma": 6.0}),
-        ("GroupLasso", {"groups": [[0, 4], [1, 2, 5], [3]], "weights": np.array([2, 1, 0.5])}),
-    ],
-)
-def test_skglm(name, settings):
+def test_skglm():
     skglm = pytest.importorskip("skglm")
-    estimator = getattr(skglm, name)(alpha=0.2, **settings)
-    # Its own fit would compile for most of a minute: these are its answers, from version 0.5.
-    estimator.intercept_, *estimator.coef_ = SKGLM[name]
-    assert cr.audit(estimator, X, y).ok
+    losses, penalties = skglm.datafits, skglm.penalties
+    experimental = pytest.importorskip("skglm.experimental")
 
+    def parts(loss, penalty, solver=skglm.solvers.AndersonCD):
+        return skglm.GeneralizedLinearEstimator(loss, penalty, solver())
 
-SKGLM = {}
+    # Fitting would compile for minutes: these are the intercepts and coefficients of version 0.5.
+    runs = [
+        (skglm.Lasso(0.2, positive=True), [3.37645, 1.819293, 0, 0, 0, 0, 0]),
+        (
+            skglm.WeightedLasso(0.2, FACTORS),
+            [3.773131, 1.758537, -0.229211, -0.122844, 0, -0.00706, 0],
+        ),
+        (
+            skglm.ElasticNet(0.2, 0.3, fit_intercept=False),
+            [0, 2.097262, -0.176957, 1.257, 0.636536, 0.229325, 0.397478],
+        ),
+        (skglm.MCPRegression(0.2, 6.0), [3.496853, 1.926854, -0.245176, 0, 0, 0, 0]),
+        (skglm.GroupLasso(2, 0.2), [3.755696, 1.730128, -0.265914, 0, 0, -0.025212, -0.023765]),
+        (
+            skglm.GroupLasso([[0, 4], [1, 2, 5], [3]], 0.2, np.array([2, 1, 0.5])),
+            [4.095911, 1.531901, -0.259669, -0.016226, 0, -0.068705, -0.109701],
+        ),
+        (
+            parts(losses.Huber(0.7), penalties.L1(0.1)),
+            [3.799509, 1.690048, -0.259111, 0, 0, -0.032671, 0],
+        ),
+        (
+            parts(losses.Quadratic(), penalties.SCAD(0.2, 8.0)),
+            [3.492789, 1.927912, -0.241766, 0, 0, 0, 0],
+        ),
+        (
+            parts(losses.Quadratic(), penalties.L0_5(0.1)),
+            [3.536331, 1.891329, -0.252097, 0, 0, 0, 0],
+        ),
+        (
+            parts(experimental.Pinball(0.3), penalties.L1(3.0), experimental.PDCD_WS),
+            [0, 2.198827, -0.219014, 0.652391, 0.596752, 0.162912, 0.577952],
+        ),
+    ]
+    for estimator, point in runs:
+        estimator.intercept_, *estimator.coef_ = point
+        assert cr.audit(estimator, X, y).ok
+    with pytest.raises(TypeError, match="Logistic"):
+        cr.audit(parts(losses.Logistic(), penalties.L1(0.1)), X, y)
+    with pytest.raises(ValueError, match="weights"):
+        cr.audit(skglm.MCPRegression(weights=FACTORS), X, y)

@@ -105,7 +105,9 @@ def test_perfect_fits(loss):
     assert cr.verify(model, X, np.full(60, 4.2), 0 * coef, 4.2).status == "optimal"
 
 
-@pytest.mark.parametrize("loss", [cr.Squared(), cr.Quantile(0.3), cr.CompositeQuantile(3)], ids=repr)
+@pytest.mark.parametrize(
+    "loss", [cr.Squared(), cr.Quantile(0.3), cr.CompositeQuantile(3)], ids=repr
+)
 def test_rounded_figures(loss):
     X, y, _ = base(4)
     X, model = 100 * X + 50, cr.Model(loss, cr.L1(1.0))
@@ -206,7 +208,11 @@ def test_saddles_are_improvable():
 
 def test_a_stalled_coordinate_descent_is_improvable():
     X, y, _ = base(9, n=20, p=3)
-    X, model, coef = X + 2 * X[:, :1], cr.Model(cr.Absolute(), cr.SCAD(0.05), fit_intercept=False), np.zeros(3)
+    X, model, coef = (
+        X + 2 * X[:, :1],
+        cr.Model(cr.Absolute(), cr.SCAD(0.05), fit_intercept=False),
+        np.zeros(3),
+    )
     for _ in range(200):
         for j in range(3):
             # Along one coordinate the objective is concave between its kinks.

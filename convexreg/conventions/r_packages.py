@@ -127,7 +127,12 @@ def quantreg(
     Model(Quantile(0.25), L1(0.5))
     """
     data = check_data(X, y, weights)
-    penalty, share = None, 1 / (2 * total_weight(weights, data))
+    if weights is not None and lambda_ is not None:
+        raise ValueError(
+            'Given weights, rq(method = "lasso") drops both them and tau. Leave weights out and '
+            "pass tau=0.5 for the problem that it then solves."
+        )
+    penalty, share = None, 1 / (2 * data.n)
     if np.isscalar(lambda_):
         each = None if intercept else np.arange(data.p).clip(max=1)
         penalty = L1(number(lambda_, "lambda_") * share, weights=each)

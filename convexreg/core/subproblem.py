@@ -129,7 +129,7 @@ def _satisfies(function: Callable[[Expression], list[Any]], point: Array, slack:
     if not any(constraint.variables() for constraint in constraints):
         sizes = [max(np.abs(side.value).max() for side in each.args) for each in constraints]
         pairs = zip(constraints, sizes, strict=True)
-        return all(np.max(each.residual) <= 1e-6 * size + 1e-9 for each, size in pairs)
+        return all(np.max(each.violation()) <= 1e-6 * size + 1e-9 for each, size in pairs)
     # The function has variables of its own, so look for the nearest point that it allows.
     move = cp.Variable(len(point))
     nearest = cp.Problem(cp.Minimize(cp.norm_inf(move)), function(point + 1e7 * slack * move))

@@ -73,7 +73,9 @@ class Hypothesis:
         tangents = (objective.tangent(theta, step * strengths, rows) for step in (1, 1.001))
         here, above = (-np.diff(objective.problem.objective(points, w))[0] for w in tangents)
         slope = (above - here) / (1e-3 * multiple) / gauge.scale
-        return Trial(multiple, gauge.excess(theta) - gauge.resolution(), slope)
+        if objective.model.convex:
+            return Trial(multiple, gauge.excess(theta) - gauge.resolution(), slope)
+        return Trial(multiple, (gauge.loss_change(theta) + here) / gauge.scale, slope)
 
     def search(self, first: Trial) -> Trial:
         """The multiple of least gap. For a convex model the gap is convex in it."""
@@ -151,9 +153,13 @@ def _explanations(
 def diagnose(model: Model, data: Data, claim: Claim, gap: float, tol: float) -> Diagnosis:
     """For a bound model on its counted data, and a claim whose gap is too large."""
     declared = Hypothesis(Variant(model, data, claim), tol)
-    # The other solver was not exact either, but an explanation must remove nearly all of the gap.
-    enough = min(max(tol, min(1e-3 * gap, 1e-4)), 1e-2 * gap)
     try:
+        if declared.is_feasible and not model.convex:
+            gap = min(gap, declared.trial(1.0).gap)
+            if gap <= 1e-4 * tol:
+                return SADDLE
+        # The other solver was not exact either, but a reason must remove nearly all of the gap.
+        enough = min(max(tol, min(1e-3 * gap, 1e-4)), 1e-2 * gap)
         if declared.is_feasible and claim.intercept is not None and model.fit_intercept:
             slopes = Hypothesis(Variant(model, data, replace(claim, intercept=None)), tol)
             is_intercept = slopes.trial(1.0).gap <= enough

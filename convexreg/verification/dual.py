@@ -116,12 +116,12 @@ class Dual:
 
     def __init__(self, problem: Subproblem, weights: Weights) -> None:
         design, region = problem.design, problem.region
-        self.levels, self.spread, self.rows = design.levels, design.spread, weights.rows[0]
+        self.levels, self.spread = design.levels, design.spread
         self.l1, self.ridge = weights.l1[0], weights.ridge[0]
         self.lower, self.upper = region.lower, region.upper
         #: Each function with its map; the loss comes first.
         self.parts: list[tuple[Function, Any]] = [
-            (_function(problem.loss, self.rows), Residuals(design))
+            (_function(problem.loss, weights.rows[0]), Residuals(design))
         ]
         for block, strengths in zip(problem.blocks, weights.blocks, strict=True):
             contrasts = Contrasts(block.matrix, block.offset, self.levels)
@@ -192,19 +192,18 @@ class Dual:
         costs[np.isinf(best)] = np.inf
         return costs, beyond
 
-    def sizes(self, duals: list[Array]) -> list[Array]:
-        """The sizes that rounding errors in the duals are relative to."""
-        loss = np.abs(duals[0])
-        # A row that is fitted exactly has a dual of nothing but rounding.
-        shares = np.resize(self.rows, len(loss)) if self.levels > 1 else self.rows
-        return [loss + shares * (1e-2 * loss.sum() / (shares.sum() or 1)), *map(np.abs, duals[1:])]
-
     def _rounding(self, duals: list[Array], chosen: Array) -> Array:
-        total, sizes = np.zeros(len(chosen)), self.sizes(duals)
         # A band of columns at a time, so as not to copy X.
         band = max(8, 2_000_000 // len(duals[0]))
-        for first in range(0, len(chosen), band):
-            some = slice(first, first + band)
-            for (_, rows), size in zip(self.parts, sizes, strict=True):
-                total[some] += size @ abs(rows.columns(chosen[some]))
-        return ROUNDING * total
+        bands = (chosen[first : first + band] for first in range(0, len(chosen), band))
+        return np.concatenate(
+            [rounding(duals, [abs(rows.columns(some)) for _, rows in self.parts]) for some in bands]
+        )
+
+
+def rounding(duals: list[Array], magnitudes: list[Matrix]) -> Array:
+    """By how much the pulls on some columns may miss, given the sizes of their entries."""
+    sizes = [np.abs(u) for u in duals]
+    summed = sum(size @ matrix for size, matrix in zip(sizes, magnitudes, strict=True))
+    # Where all of a column's duals should be zero, they are nothing but rounding themselves.
+    return ROUNDING * (summed + 1e-3 * sizes[0].sum())

@@ -98,6 +98,6 @@ def _function(function: Any, coef: Array, slack: Array, tol: float) -> Iterator[
         with np.errstate(all="ignore"):
             sides = [(a.value, b.value) for a, b in zip(constraint.args, nudged.args, strict=True)]
             allowed = max(np.max(tol * np.abs(a) + np.abs(b - a)) for a, b in sides)
-            over = np.max(constraint.residual)
+            over = np.max(constraint.violation())
         if not over <= allowed < np.inf:
             yield f"Constraint {k} of the function {name} is missed by {over:.6g}."

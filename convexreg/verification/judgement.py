@@ -20,6 +20,7 @@ from convexreg.verification.probing import descent
 
 #: The share of the tolerance that the dual bound aims to use at most.
 SHARE = 1e-2
+BELOW = "A constraint is missed by little, but enough to put the objective below its minimum."
 
 
 class Judgement(NamedTuple):
@@ -98,10 +99,16 @@ def _convex(task: Task, claim: Claim, theta: Array | None, tol: float) -> Judgem
         excess = gauge.excess(theta)
     if excess > SHARE * tol:
         excess = max(excess - gauge.resolution(), 0.0)
-    if excess > tol:
+
+    def run() -> Run:
         value = gauge.penalty + (loss := objective.loss(best))
-        run = Run(best, value, loss, solution.converged, [value])
-        return Judgement("improvable", theta, excess + (slack if slack <= tol else 0.0), run)
+        return Run(best, value, loss, solution.converged, [value])
+
+    if excess > tol:
+        return Judgement("improvable", theta, excess + (slack if slack <= tol else 0.0), run())
+    if excess + slack < -max(tol, 1e-4) and not problem.region.is_box:
+        # Below the bound: the claim gains by a slip past a constraint that passed for noise.
+        return Judgement("infeasible", theta, np.inf, run(), (BELOW,))
     gap = max(excess + slack, 0.0)
     if gap > tol:
         gap = max(gap - gauge.resolution(), 0.0)

@@ -13,8 +13,8 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from convexreg.core.data import dense
 from convexreg.core.types import Array, Matrix
-from convexreg.verification.conjugates import ROUNDING, Function, Kinks, Quadratics
-from convexreg.verification.dual import Dual
+from convexreg.verification.conjugates import Function, Kinks, Quadratics
+from convexreg.verification.dual import Dual, rounding
 
 MAX_STEPS = 60
 #: With more columns than this, Newton's equations are solved by conjugate gradients.
@@ -56,8 +56,7 @@ def repair(
         responses = [spring.function.project(spring.v) for spring in springs]
         duals = responses[: len(duals)]
         gradient = sum(spring.push(u) for spring, u in zip(springs, responses, strict=True))
-        noise = sum(size @ m for size, m in zip(dual.sizes(duals), magnitudes, strict=True))
-        unmet = np.abs(gradient) > ROUNDING / 4 * noise
+        unmet = np.abs(gradient) > rounding(duals, magnitudes) / 4
         if not unmet.any() or not np.isfinite(gradient).all():
             break
         step = _newton(springs, gradient, np.abs(gradient[unmet]).max() / radius)
