@@ -58,6 +58,8 @@ def hard_data(kind, rng, most):
     return X, y, w, X, y
 
 
+# Clarabel's point bounds the minimum from above, however inaccurate it is.
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SIMPLEX_SEEDS", "4"))))
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_simplex_reaches_the_minimum(kind, seed, monkeypatch):

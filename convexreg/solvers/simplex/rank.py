@@ -1,9 +1,9 @@
-"""The rank loss of many rows, by a sequence of models with about n log n pairs each.
+"""The rank loss of many rows, by a sequence of models with a few thousand pairs each.
 
-A model has every pair of neighbours in the present order of the residuals, a weighted sample of
-the pairs further apart, and a linear term that makes it equal to the loss near the present point.
-The simplex minimises it within a trust region. If that takes none of the sampled pairs to its
-kink, the duals are those of the whole loss, and they bound the minimum from below.
+A model has the pairs whose residuals are now closest, a weighted sample of those further apart,
+and a linear term that makes it equal to the loss near the present point. The simplex minimises it
+within a trust region. If that takes none of the sampled pairs to its kink, the duals are feasible
+for the whole loss, and they bound the minimum from below.
 
 Ties would make thousands of rows neighbours, so y is jittered. Each vertex is moved back to the
 true y, and is accepted only if its true objective meets the bound.

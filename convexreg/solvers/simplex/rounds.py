@@ -10,7 +10,8 @@ A round that does not lower the objective enlarges the small problem.
 
 import numpy as np
 
-from convexreg.solvers.simplex.pivots import crash, descend, penalty_slopes
+from convexreg.solvers.simplex.edges import penalty_slopes
+from convexreg.solvers.simplex.pivots import crash, descend
 from convexreg.solvers.simplex.products import compute_gradient, compute_residuals
 from convexreg.solvers.simplex.state import (
     BLOCKED,
@@ -21,9 +22,9 @@ from convexreg.solvers.simplex.state import (
     LEAST,
     PAUSED,
     RIM,
-    SHIFT,
     TIRED,
     UNBOUNDED,
+    WORK_PER_CALL,
     Band,
     Basis,
     Batch,
@@ -54,6 +55,7 @@ MAX_ROUNDS = 10_000
 def forget_basis(point: Point, basis: Basis) -> None:
     """Let every coefficient rest where it is. The next round factors the basis anew."""
     point.now.active = point.now.working = point.now.evaluated = 0
+    point.now.crashing = 1
     for j in range(len(point.theta)):
         point.sign[j], point.slot[j] = 0.0, -1
     for i in range(len(point.side)):
@@ -144,7 +146,6 @@ def assign_duals(rows: Rows, costs: Costs, point: Point, basis: Basis) -> None:
 def score_columns(costs: Costs, point: Point) -> tuple[float, float, float]:
     """Return the worst score inside the working set and outside it, and the objective."""
     inside, outside, objective = 0.0, 0.0, point.now.loss
-    crashing = point.now.working == 0
     for j in range(len(point.theta)):
         value, gradient = point.theta[j], point.gradient[j] + costs.linear[j]
         forward, backward = penalty_slopes(costs, j, value)
@@ -158,7 +159,7 @@ def score_columns(costs: Costs, point: Point) -> tuple[float, float, float]:
             outside = max(outside, score)
         if value != 0:
             objective += costs.l1[j] * abs(value) + costs.linear[j] * value
-            if crashing and forward + backward == 0:
+            if point.now.crashing and forward + backward == 0:
                 score = np.inf
         point.score[j] = score
     return inside, outside, objective
@@ -217,7 +218,7 @@ def run(nodes: Nodes, rows: Rows, batch: Batch, point: Point, basis: Basis, band
                 return INFEASIBLE
             if moved:
                 forget_basis(point, basis)
-        if now.work > SHIFT:
+        if now.work > WORK_PER_CALL:
             return PAUSED
 
         if place_coefficients(nodes, costs, point, basis):
@@ -234,7 +235,7 @@ def run(nodes: Nodes, rows: Rows, batch: Batch, point: Point, basis: Basis, band
         if optimal or now.stalls > MAX_STALLS or now.rounds > MAX_ROUNDS:
             finish_member(batch, costs, point, optimal and np.isfinite(objective))
             continue
-        if fresh and now.rounds and now.working:
+        if fresh and now.rounds and not now.crashing:
             stalls = now.stalls
             adapt_goals(point, objective, outside > allowed)
             if now.stalls > stalls and now.stalls % 3 == 0:
@@ -242,7 +243,6 @@ def run(nodes: Nodes, rows: Rows, batch: Batch, point: Point, basis: Basis, band
                 continue
         now.best = min(now.best, objective)
 
-        crashing = now.working == 0
         if not (choose_rows(rows, costs, point, band) and choose_columns(costs, point, basis)):
             return CRAMPED
         gap = now.noise * max(100 / 4**now.stalls, 0.01)
@@ -250,9 +250,9 @@ def run(nodes: Nodes, rows: Rows, batch: Batch, point: Point, basis: Basis, band
         choose_sites(nodes, rows, point, band)
         load_columns(nodes, costs, point, basis, band, gap)
         load_edges(nodes, costs, point, basis, band)
-        if crashing:
-            crash(nodes, costs, point, basis, band)
-        now.outcome = descend(nodes, costs, point, basis, band)
+        if now.crashing:
+            now.crashing = not crash(nodes, costs, point, basis, band)
+        now.outcome = RIM if now.crashing else descend(nodes, costs, point, basis, band)
         unload(nodes, point, basis, band)
         now.evaluated = 0
         now.rounds += 1

@@ -26,7 +26,9 @@ LEAST, RIM, BLOCKED, TIRED, CLOSE = range(5)
 DONE, PAUSED, CRAMPED, UNBOUNDED, INFEASIBLE = range(5)
 
 #: The work, in multiplications, after which the kernel lets Python look for Ctrl-C.
-SHIFT = 1e9
+WORK_PER_CALL = 1e9
+#: A band of more rows than this no longer stays in the cache.
+LONG_BAND = 4096
 
 
 class Nodes(NamedTuple):
@@ -86,6 +88,7 @@ PROGRESS = np.dtype(
         ("stalls", "i8"),  # rounds that only rounding or the perturbation kept from the optimum
         ("outcome", "i8"),  # of the last descent
         ("evaluated", "i8"),  # whether the residuals, duals and gradient belong to θ
+        ("crashing", "i8"),  # whether the basis of a start is yet to be rebuilt
         ("active", "i8"),
         ("working", "i8"),
         ("band", "i8"),

@@ -3,9 +3,19 @@
 import numpy as np
 
 from convexreg.core.types import Array
-from convexreg.solvers.simplex.pivots import penalty_slopes, place_slot, update_edges
+from convexreg.solvers.simplex.edges import penalty_slopes, place_slot, update_edges
 from convexreg.solvers.simplex.products import gather, move_sites
-from convexreg.solvers.simplex.state import Band, Basis, Costs, Nodes, Point, Rows, step
+from convexreg.solvers.simplex.state import (
+    LONG_BAND,
+    WORK_PER_CALL,
+    Band,
+    Basis,
+    Costs,
+    Nodes,
+    Point,
+    Rows,
+    step,
+)
 from convexreg.solvers.simplex.vectors import dot, select
 
 
@@ -65,12 +75,15 @@ def choose_columns(costs: Costs, point: Point, basis: Basis) -> bool:
     """List the resting coefficients with the best scores as labels; say whether they fit."""
     now, count, loose = point.now, 0, 0
     # A column of a long band is dear, so it must be at least halfway to entering.
-    picky = now.band > 4096
+    picky = now.band > LONG_BAND
     for j in range(len(point.theta)):
         point.key[count], point.jump[count], point.label[count] = -point.score[j], 1.0, j
         count += (point.sign[j] == 0) & (point.score[j] > (-costs.l1[j] / 2 if picky else -np.inf))
         loose += point.score[j] == np.inf
-    spare = min(count, now.spare_goal + loose)
+    # A new column's edge is a product with the tableau, and Ctrl-C has to wait for all of them.
+    spare = min(
+        count, min(now.spare_goal, 16 + int(WORK_PER_CALL / (1 + 2 * now.active**2))) + loose
+    )
     if now.active + spare > len(basis.order):
         now.working = now.active + spare
         return False
