@@ -68,7 +68,12 @@ def test_the_two_routes_agree_and_history_never_rises(problem):
     assert fit.history[-1] == fit.objective == pytest.approx(scored, rel=1e-7, abs=1e-10)
 
 
-SHAPES = [{}, {"groups": [0, 0, 1, 1]}, {"operator": differences(4)}]
+SHAPES = [
+    lambda term: term,
+    lambda term: term.replace(groups=[0, 0, 1, 1]),
+    lambda term: term.replace(groups=[0, 0, 1, 1]) + term.replace(groups=[None, 0, None, 1]),
+    lambda term: term.replace(operator=differences(4)),
+]
 CONSTRAINTS = [
     [],
     [cr.NonNegative()],
@@ -80,7 +85,7 @@ CONSTRAINTS = [
 @pytest.mark.parametrize("turn", range(len(PENALTIES)), ids=list(map(repr, PENALTIES)))
 def test_every_loss_penalty_and_constraint_has_an_agreeing_handwritten_route(place, turn):
     X, y, _ = base(3, n=20)
-    penalty = PENALTIES[turn].with_params(**SHAPES[(place + turn) % 3])
+    penalty = SHAPES[(place + turn) % len(SHAPES)](PENALTIES[turn])
     for constraints in CONSTRAINTS:
         model = cr.Model(LOSSES[place], penalty, constraints)
         fit = cr.fit(model, X, y, solver="handwritten")
