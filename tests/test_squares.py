@@ -296,3 +296,21 @@ def test_closed_form_refuses_contradictory_equalities():
     problem.region.equality = Linear(np.eye(3)[[0, 0]], np.array([1.0, 2.0]))
     with pytest.raises(SolveError, match="infeasible"):
         ClosedForm(problem).solve(weights)
+
+
+@pytest.mark.parametrize("shape", [(80, 40), (20, 70)])
+@pytest.mark.parametrize("blocks", [False, True])
+def test_a_ridge_path_is_one_decomposition_until_it_is_ill_conditioned(shape, blocks):
+    X, y, rng = sample(*shape)
+    problem, weights = build(X, y, ridge=[10, 1, 0.1, 1e-3, 1e-12], rows=rng.uniform(size=len(y)))
+    weights.l1[0, 3], weights.ridge[:, 2] = np.inf, 0
+    if blocks:
+        problem, weights = with_blocks(problem, weights)
+        weights = weights._replace(blocks=tuple(part[:1] for part in weights.blocks))
+    solver = ActiveSet(problem)
+    solution, exact = solver.solve(weights), ClosedForm(problem).solve(weights)
+    assert solution.converged.all()
+    assert np.isfinite(solver.ridge_multiples(weights)[:4]).all()
+    np.testing.assert_allclose(solution.theta[:4], exact.theta[:4], atol=1e-10)
+    found, least = (problem.objective(each.theta, weights) for each in (solution, exact))
+    np.testing.assert_allclose(found, least, rtol=1e-9, atol=1e-15)

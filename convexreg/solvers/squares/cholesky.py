@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convexreg.core.types import Array
-from convexreg.solvers.squares.columns import Columns, add_scaled, entry, inner
+from convexreg.solvers.squares.columns import Columns, entry, inner
 from convexreg.solvers.squares.jit import step
 
 #: A squared pivot below this share of the terms that cancel in it is taken for rounding.
@@ -156,14 +156,41 @@ def add_square(R: Array, shares: Array, x: Array, sign: float) -> int:
 
 @step
 def solve_lower(R: Array, x: Array) -> None:
-    """Overwrite x with R⁻ᵀx."""
-    for i in range(len(x)):
+    """Overwrite x with R⁻ᵀx. Four rows share a pass over the rest of x."""
+    grouped = len(x) // 4 * 4
+    for i in range(0, grouped, 4):
+        r0, r1, r2, r3 = R[i, i:], R[i + 1, i:], R[i + 2, i:], R[i + 3, i:]
+        rest = x[i:]
+        a = rest[0] / r0[0]
+        b = (rest[1] - a * r0[1]) / r1[1]
+        c = (rest[2] - a * r0[2] - b * r1[2]) / r2[2]
+        d = (rest[3] - a * r0[3] - b * r1[3] - c * r2[3]) / r3[3]
+        rest[0], rest[1], rest[2], rest[3] = a, b, c, d
+        for k in range(len(rest) - 4):
+            rest[k + 4] -= a * r0[k + 4] + b * r1[k + 4] + c * r2[k + 4] + d * r3[k + 4]
+    for i in range(grouped, len(x)):
         x[i] /= R[i, i]
-        add_scaled(x[i + 1 :], -x[i], R[i, i + 1 :])
+        for k in range(i + 1, len(x)):
+            x[k] -= x[i] * R[i, k]
 
 
 @step
 def solve_upper(R: Array, x: Array) -> None:
-    """Overwrite x with R⁻¹x."""
-    for i in range(len(x) - 1, -1, -1):
-        x[i] = (x[i] - inner(x[i + 1 :], R[i, i + 1 :])) / R[i, i]
+    """Overwrite x with R⁻¹x. Four rows share a pass over the rest of x."""
+    grouped = len(x) // 4 * 4
+    for i in range(len(x) - 1, grouped - 1, -1):
+        for k in range(i + 1, len(x)):
+            x[i] -= R[i, k] * x[k]
+        x[i] /= R[i, i]
+    for i in range(grouped - 4, -1, -4):
+        r0, r1, r2, r3 = R[i, i:], R[i + 1, i:], R[i + 2, i:], R[i + 3, i:]
+        rest = x[i:]
+        a = b = c = d = 0.0
+        for k in range(len(rest) - 4):
+            known = rest[k + 4]
+            a, b = a + known * r0[k + 4], b + known * r1[k + 4]
+            c, d = c + known * r2[k + 4], d + known * r3[k + 4]
+        rest[3] = d = (rest[3] - d) / r3[3]
+        rest[2] = c = (rest[2] - c - d * r2[3]) / r2[2]
+        rest[1] = b = (rest[1] - b - d * r1[3] - c * r1[2]) / r1[1]
+        rest[0] = (rest[0] - a - d * r0[3] - c * r0[2] - b * r0[1]) / r0[0]

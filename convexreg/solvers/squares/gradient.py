@@ -7,7 +7,6 @@ from convexreg.solvers.squares.cholesky import (
 )
 from convexreg.solvers.squares.columns import (
     add_columns,
-    add_scaled,
     dot,
 )
 from convexreg.solvers.squares.gram import Gram
@@ -55,11 +54,20 @@ def compute_gradient(data: Data, terms: Terms, point: Point, gram: Gram) -> None
     for slot in range(len(gradient)):
         gradient[slot] = gram.moments[slot]
     tally.scale, tally.mass = data.spread + np.sqrt(gram.tally[0].energy), 0.0
+    # Four coefficients share a pass over the gradient.
+    matrix, held, s1, s2, s3, v1, v2, v3 = gram.matrix, 0, 0, 0, 0, 0.0, 0.0, 0.0
     for slot in range(len(gradient)):
         value = point.theta[gram.columns[slot]]
         if value != 0:
-            add_scaled(gradient, -value, gram.matrix[slot])
-            tally.mass += abs(value) * np.sqrt(gram.matrix[slot, slot])
+            tally.mass += abs(value) * np.sqrt(matrix[slot, slot])
+            held += 1
+        if held == 4 or slot == len(gradient) - 1:
+            g0, g1, g2, g3 = matrix[slot], matrix[s1], matrix[s2], matrix[s3]
+            for b in range(len(gradient)):
+                gradient[b] -= value * g0[b] + v1 * g1[b] + v2 * g2[b] + v3 * g3[b]
+            held, v1, v2, v3 = 0, 0.0, 0.0, 0.0
+        elif value != 0:
+            s1, s2, s3, v1, v2, v3 = slot, s1, s2, value, v1, v2
     tally.noise = ROUNDING * (tally.scale + tally.mass)
     if tally.careful:
         compute_scores(data, terms, point, gram)
