@@ -47,9 +47,18 @@ CONVEX_LOSSES = [
     cr.Power(1.5),
     cr.Rank(),
 ]
-NONCONVEX_LOSSES = [cr.ExpSquared(9.0), cr.ErrorsInVariables(0.1, 1.0), Cauchy()]
+NONCONVEX_LOSSES = [
+    cr.ExpSquared(9.0),
+    cr.ErrorsInVariables(0.1, 1.0),
+    Cauchy(),
+    cr.Tukey(scale=1.0),
+    cr.Trimmed(0.8),
+    cr.SScale(),
+    cr.DensityPower(0.3),
+    cr.MinimumDistance(4.0),
+]
 LOSSES = CONVEX_LOSSES + NONCONVEX_LOSSES
-AUTOMATIC_LOSSES = [cr.Huber(), cr.ExpSquared()]
+AUTOMATIC_LOSSES = [cr.Huber(), cr.ExpSquared(), cr.Tukey()]
 CONVEX_PENALTIES = [cr.L1(0.1), cr.Ridge(0.3), cr.ElasticNet(0.2), cr.Bridge(0.1, 1.5)]
 CONCAVE_PENALTIES = [
     cr.SCAD(0.15),

@@ -15,6 +15,7 @@ from convexreg.core.declaration import Declaration
 from convexreg.core.location import MAD_FACTOR, typical_size, weighted_median
 from convexreg.core.types import Array
 from convexreg.fitting.objective import Objective
+from convexreg.fitting.screening import screened
 from convexreg.model import Model
 from convexreg.results import Fit
 from convexreg.terms.base import Loss, Penalty, Shrinkage
@@ -41,15 +42,23 @@ class Context:
     def fit(self, model: Model | Loss, start: Fit | None = None) -> Fit:
         """A pilot on `data`, tuned if it has an unset strength. Each is fitted only once.
 
-        A loss stands for its fit within the stated constraints, without a penalty; or, where the
-        columns are too many for that, for its tuned lasso.
+        A loss stands for its fit within the stated constraints, without a penalty. Where the
+        columns are too many for that, a convex loss gets a tuned lasso, and any other is fitted
+        on those that a robust screen keeps.
         """
         if isinstance(model, Loss):
-            unpenalised = not self.model.penalties and self.data.p <= self.data.n - 2
-            wide = not (unpenalised or self._identifies(model))
-            changes = {"penalty": L1() if wide else None, "standardize": wide and "robust"}
-            model = self.model.unchecked(loss=model, constraints=self.stated, **changes)
+            model = self._model_of(model)
         return self._estimate(model, self.data, start)
+
+    def _model_of(self, loss: Loss) -> Model:
+        model = self.model.unchecked(loss=loss, constraints=self.stated, penalty=None)
+        asked_whole = not self.model.penalties and self.data.p <= self.data.n - 2
+        if asked_whole or self._identifies(loss):
+            return model.unchecked(standardize=False)
+        if loss.convex:
+            return model.unchecked(penalty=L1(), standardize=model.standardize or True)
+        removal = L1(0.0, weights=np.where(screened(self), 0.0, np.inf))
+        return model.unchecked(penalty=removal, standardize=False)
 
     def _identifies(self, loss: Loss) -> bool:
         # A robust loss may disregard half of the rows.

@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from convexreg.core.atoms import Abs, Atom, CustomTotal, Square
 from convexreg.core.covariance import scale_rows
-from convexreg.core.data import Data, as_vector, dense
+from convexreg.core.data import Data, dense
+from convexreg.core.labels import entry_weights, group_members
 from convexreg.core.subproblem import Block
 from convexreg.core.types import Array
 from convexreg.terms.base import ConvexPenalty, Shrinkage
@@ -174,8 +174,8 @@ def place(
     placed: Placed
     kind = Whole if isinstance(term, ConvexPenalty) else Mapped
     if term.groups is not None:
-        labels, members, starts = _groups(term.groups, data, f"{name}: groups")
-        weights = _weights(term.weights, labels, f"{name}: weights", "group")
+        labels, members, starts = group_members(term.groups, data, f"{name}: groups")
+        weights = entry_weights(term.weights, labels, f"{name}: weights", "group")
         removed = np.isinf(weights)
         weights = np.where(removed, 0, weights * np.diff(starts) ** (term.size_weights / 2))
         matrix = sparse.csr_array(sparse.diags_array(factors))[members]
@@ -185,7 +185,7 @@ def place(
         matrix = scale_rows(data.matrix(term.operator, f"{name}: operator").T, factors).T
         matrix = sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix
         rows = list(range(matrix.shape[0]))
-        weights = _weights(term.weights, rows, f"{name}: weights", "row of the operator")
+        weights = entry_weights(term.weights, rows, f"{name}: weights", "row of the operator")
         removed = np.isinf(weights)
         placed = kind(term, multiple, np.where(removed, 0, weights), Block(Abs(), matrix), levels)
         placed.held_rows = dense(matrix[removed]) if removed.any() else None
@@ -205,23 +205,3 @@ def place(
     if not term.convex:
         placed.typical = spread * float(np.exp(np.log(factors).mean()))
     return placed
-
-
-def _groups(groups: Any, data: Data, argument: str) -> tuple[list[Any], Array, Array]:
-    """The labels in sorted order, the columns group by group, and where each group starts."""
-    labels = data.by_name(groups, argument, None) if isinstance(groups, dict) else groups
-    if np.shape(labels) != (data.p,):
-        raise ValueError(f"{argument} needs a label for each of the {data.p} columns of X.")
-    codes, names = pd.factorize(np.array(labels, dtype=object), sort=True)
-    if not len(names):
-        raise ValueError(f"{argument} puts no column in a group.")
-    members = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
-    return list(names), members, np.searchsorted(codes[members], np.arange(len(names) + 1))
-
-
-def _weights(weights: Any, labels: list[Any], argument: str, each: str) -> Array:
-    if isinstance(weights, dict):
-        if unknown := [key for key in weights if key not in labels]:
-            raise ValueError(f"{argument} names {unknown}, but each key must be a {each}.")
-        weights = [weights.get(label, 1.0) for label in labels]
-    return as_vector(1.0 if weights is None else weights, len(labels), argument, each)

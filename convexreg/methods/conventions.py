@@ -1,12 +1,13 @@
 """What the arguments that many methods share stand for."""
 
 from convexreg.terms.adaptive import Adaptive
+from convexreg.terms.base import Loss
 from convexreg.terms.penalties import L1
 
 
-def l1(alpha: float | None, adaptive: bool) -> L1:
-    """The lasso's penalty; with ``adaptive``, weighted by the model's own unpenalised fit."""
-    return L1(alpha, weights=Adaptive() if adaptive else None)
+def l1(alpha: float | None, adaptive: bool, pilot: Loss | None = None) -> L1:
+    """The lasso's penalty; with ``adaptive``, weighted by an unpenalised fit."""
+    return L1(alpha, weights=Adaptive(pilot) if adaptive else None)
 
 
 def penalty_scale(standardize: bool | str) -> str | float:

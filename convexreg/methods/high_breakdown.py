@@ -59,9 +59,10 @@ def tukey_lasso(
 
     >>> import convexreg as cr
     >>> cr.methods.tukey_lasso(standardize=False)
-    Model(Tukey(), L1(weights=Adaptive()))
+    Model(Tukey(), L1(weights=Adaptive(Tukey())))
     """
-    return Model(Tukey(c), l1(alpha, adaptive), standardize=standardize)
+    loss = Tukey(c)
+    return Model(loss, l1(alpha, adaptive, loss), standardize=standardize)
 
 
 def esl_lasso(
@@ -70,11 +71,11 @@ def esl_lasso(
     """The exponential squared lasso of Wang, Jiang, Huang and Zhang, with an MM pilot.
 
     >>> import convexreg as cr
-    >>> cr.methods.esl_lasso(gamma=9.0, standardize=False)
-    Model(ExpSquared(9.0), L1(weights=Adaptive(Tukey())))
+    >>> cr.methods.esl_lasso().loss
+    ExpSquared(EfficientGamma(Tukey()))
     """
     gamma = EfficientGamma(start=Tukey()) if gamma == "auto" else gamma
-    return Model(ExpSquared(gamma), L1(alpha, weights=Adaptive(Tukey())), standardize=standardize)
+    return Model(ExpSquared(gamma), l1(alpha, True, Tukey()), standardize=standardize)
 
 
 def mm_lasso(
@@ -83,8 +84,8 @@ def mm_lasso(
     """The adaptive MM-lasso of Smucler and Yohai: `tukey_lasso` at 85% efficiency, with less bias.
 
     >>> import convexreg as cr
-    >>> cr.methods.mm_lasso(standardize=False)
-    Model(Tukey(MMConstant()), L1(weights=Adaptive()))
+    >>> cr.methods.mm_lasso().loss
+    Tukey(MMConstant())
     """
     return tukey_lasso(alpha, c=MMConstant(), adaptive=adaptive, standardize=standardize)
 
@@ -111,8 +112,8 @@ def adaptive_mm_bridge(
     """`mm_bridge` with weights from the tuned MM-lasso of equal weights.
 
     >>> import convexreg as cr
-    >>> cr.methods.adaptive_mm_bridge(standardize=False)
-    Model(Tukey(MMConstant()), Bridge(q=1.0, weights=Adaptive(L1())))
+    >>> cr.methods.adaptive_mm_bridge().penalty
+    Bridge(q=1.0, weights=Adaptive(L1()))
     """
     penalty = Bridge(alpha, q, weights=Adaptive(L1(), power))
     return Model(Tukey(MMConstant()), penalty, standardize=standardize)
@@ -180,7 +181,8 @@ def minimum_distance_lasso(
     >>> cr.methods.minimum_distance_lasso(standardize=False)
     Model(MinimumDistance(), L1())
     """
-    return Model(MinimumDistance(c), l1(alpha, adaptive), standardize=standardize)
+    loss = MinimumDistance(c)
+    return Model(loss, l1(alpha, adaptive, loss), standardize=standardize)
 
 
 def density_power_lasso(
@@ -194,6 +196,7 @@ def density_power_lasso(
 
     >>> import convexreg as cr
     >>> cr.methods.density_power_lasso(standardize=False)
-    Model(DensityPower(), L1(weights=Adaptive()))
+    Model(DensityPower(), L1(weights=Adaptive(DensityPower())))
     """
-    return Model(DensityPower(a), l1(alpha, adaptive), standardize=standardize)
+    loss = DensityPower(a)
+    return Model(loss, l1(alpha, adaptive, loss), standardize=standardize)

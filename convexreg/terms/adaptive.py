@@ -19,7 +19,7 @@ class Adaptive(Rule):
     pilot
         A `Model` (tuned if it has no strength), a `Fit`, or coefficients. By default, the same
         model without this penalty; when p is near or above n, its tuned fit with equal weights.
-        A loss stands for its own fit under the same rule, and a penalty for this model with it.
+        A loss stands for its fit as `Context.fit` makes it, and a penalty for this model with it.
     power
         The exponent.
     """

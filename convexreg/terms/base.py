@@ -112,6 +112,19 @@ class ConcaveLoss(ConcaveVectorLoss):
     def slope(self, u: Array) -> Array:
         raise NotImplementedError(f"{type(self).__name__} must define slope(self, u).")
 
+    @property
+    def ceiling(self) -> float:
+        """The limit of `value`, if it has one."""
+        return np.inf
+
+    def misfit(self, loss: Array, spread: float) -> Array:
+        """Past half of its ceiling, the loss counts by the room that is left.
+
+        Otherwise no signal, however strong, could pay for more than a few coefficients.
+        """
+        room = np.clip(2 * (1 - loss / self.ceiling), 1e-3, 1)
+        return super().misfit(loss, spread) - 2 * np.log(room)
+
     def total(self, u: Array, weights: Array) -> Array:
         return self.value(u) @ weights
 

@@ -109,6 +109,10 @@ class ExpSquared(ConcaveLoss):
     def check(self) -> None:
         self.check_number("gamma")
 
+    @property
+    def ceiling(self) -> float:
+        return self.gamma / 2
+
     def value(self, u: Array) -> Array:
         return -self.gamma / 2 * np.expm1(-u / self.gamma)
 

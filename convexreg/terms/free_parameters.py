@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import linalg
 
 from convexreg.core.data import Data, dense
 from convexreg.core.declaration import Rule
+from convexreg.core.labels import entry_weights, group_members
 from convexreg.core.scaling import scaled_design
 from convexreg.core.types import Array
 from convexreg.terms.base import Shrinkage
@@ -25,11 +25,12 @@ class FreeParameters(Rule):
         free = np.ones(data.p, bool)
         tied = [each.sides(data)[0] for each in model.constraints if isinstance(each, Equality)]
         for term in model.penalties:
-            if not isinstance(term, Shrinkage) or term.alpha == 0:
+            if not isinstance(term, Shrinkage):
                 continue
             if term.operator is None:
-                free &= _unpenalised(term, data)
-            else:
+                weights = _column_weights(term, data)
+                free &= weights < np.inf if term.alpha == 0 else weights == 0
+            elif term.alpha != 0:
                 tied.append(data.matrix(term.operator, f"{type(term).__name__}: operator"))
         count = int(free.sum())
         if not 0 < count <= MOST_COLUMNS:
@@ -50,20 +51,16 @@ class FreeParameters(Rule):
         return int(np.count_nonzero(np.linalg.eigvalsh(gram / norms / norms[:, None]) > 1e-12))
 
 
-def _unpenalised(term: Shrinkage, data: Data) -> Array:
-    """The columns that have no group, or a weight of zero."""
+def _column_weights(term: Shrinkage, data: Data) -> Array:
+    """The weight of each column or of its group, and 0 for a column that has no group."""
     name = type(term).__name__
     weights = None if term.rule("weights") else term.weights
     if term.rule("groups"):
-        return np.zeros(data.p, bool)
+        return np.ones(data.p)
     if term.groups is None:
-        return data.per_column(1.0 if weights is None else weights, f"{name}: weights", 1.0) == 0
-    labels = term.groups
-    labels = data.by_name(labels, f"{name}: groups", None) if isinstance(labels, dict) else labels
-    codes, names = pd.factorize(np.array(labels, dtype=object).ravel(), sort=True)
-    if isinstance(weights, dict):
-        weights = [weights.get(label, 1.0) for label in names]
-    if len(codes) != data.p:
-        # Placing the penalty will say what is wrong.
-        return np.zeros(data.p, bool)
-    return (codes < 0) | np.isin(codes, np.flatnonzero(np.equal(weights, 0)))
+        return data.per_column(1.0 if weights is None else weights, f"{name}: weights", 1.0)
+    labels, members, starts = group_members(term.groups, data, f"{name}: groups")
+    each = np.zeros(data.p)
+    of_groups = entry_weights(weights, labels, f"{name}: weights", "group")
+    each[members] = np.repeat(of_groups, np.diff(starts))
+    return each

@@ -16,13 +16,8 @@ from convexreg.terms.free_parameters import FreeParameters
 
 
 def s_scale(context: Any) -> float:
-    """The M-scale of the S fit, or of the S-lasso less the degrees of freedom that it used."""
-    fit = context.fit(SScale())
-    loss = fit.loss
-    if fit.model.penalty is not None:
-        used = SScale(df=np.count_nonzero(fit.coef) + fit.model.fit_intercept)
-        loss = used.total(fit.residuals[None] ** 2, context.data.weights)[0]
-    return context.floored(float(np.sqrt(2 * loss)))
+    """The M-scale of the residuals of an S fit."""
+    return context.floored(float(np.sqrt(2 * context.fit(SScale()).loss)))
 
 
 class SFitScale(Rule):
@@ -66,6 +61,10 @@ class Tukey(HighBreakdown, ConcaveLoss):
 
     def residual_scale(self, context: Any) -> float:
         return s_scale(context) if self.rule("scale") else self.scale
+
+    @property
+    def ceiling(self) -> float:
+        return (self.c * self.scale) ** 2 / 6
 
     def value(self, u: Array) -> Array:
         edge = (self.c * self.scale) ** 2

@@ -1,0 +1,30 @@
+"""A penalty's groups and weights, as users label them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from convexreg.core.data import Data, as_vector
+from convexreg.core.types import Array
+
+
+def group_members(groups: Any, data: Data, argument: str) -> tuple[list[Any], Array, Array]:
+    """The labels in sorted order, the columns group by group, and where each group starts."""
+    labels = data.by_name(groups, argument, None) if isinstance(groups, dict) else groups
+    if np.shape(labels) != (data.p,):
+        raise ValueError(f"{argument} needs a label for each of the {data.p} columns of X.")
+    codes, names = pd.factorize(np.array(labels, dtype=object), sort=True)
+    if not len(names):
+        raise ValueError(f"{argument} puts no column in a group.")
+    members = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
+    return list(names), members, np.searchsorted(codes[members], np.arange(len(names) + 1))
+
+
+def entry_weights(weights: Any, labels: list[Any], argument: str, each: str) -> Array:
+    """A weight for each label, from None, a number, a sequence or a mapping."""
+    if isinstance(weights, dict):
+        if unknown := [key for key in weights if key not in labels]:
+            raise ValueError(f"{argument} names {unknown}, but each key must be a {each}.")
+        weights = [weights.get(label, 1.0) for label in labels]
+    return as_vector(1.0 if weights is None else weights, len(labels), argument, each)

@@ -1,0 +1,48 @@
+"""The few columns on which a robust pilot is fitted when the data are too wide for all.
+
+A high-breakdown lasso would be the obvious pilot, but on wide data its path jumps from the empty
+model to an overfitted one. Convex fits on rows that are cleaned in turn do far better: a LAD-lasso
+without the leverage points shows the outliers, and least squares with MCP selects without them.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from convexreg.core.types import Array
+from convexreg.results import Fit
+from convexreg.terms.leverage import Leverage
+from convexreg.terms.losses import Absolute, Squared
+from convexreg.terms.penalties import L1, MCP
+from convexreg.terms.robust import SScale
+
+#: The cutoffs of successive cleanings, in robust scales. Many outliers inflate the first scale.
+CHAINS = (2.5, 2.5), (1.0, 2.0, 2.5)
+
+
+def screened(context: Any) -> Array:
+    """A mask of the columns that are worth a pilot's while."""
+    (n, p), weights = context.data.X.shape, context.data.weights
+    model = context.model.unchecked(constraints=context.stated, standardize="robust")
+    penalty, leverage = L1(float(np.sqrt(np.log(p + 1) / (2 * n)))), Leverage(0.99, 8.0)
+    first = context.fit(model.unchecked(loss=Absolute(), penalty=penalty, row_weights=leverage))
+    ends = []
+    for chain in CHAINS:
+        fit = first
+        for cutoff in chain:
+            sizes = np.abs(fit.residuals)
+            kept = first.model.row_weights * (sizes <= cutoff * context.scale_of(fit))
+            if kept.any():
+                fit = context.fit(model.unchecked(loss=Squared(), penalty=MCP(), row_weights=kept))
+        ends.append(fit)
+
+    def criterion(fit: Fit) -> float:
+        size = np.count_nonzero(fit.coef)
+        variance = 2 * SScale(df=size + 1).total(fit.residuals[None] ** 2, weights)[0]
+        return 2 * np.log(context.floored(np.sqrt(variance))) + size * np.log(n * p) / n
+
+    best = min(ends, key=criterion)
+    # MCP is quick to drop one of two correlated columns, and a screen had better keep both.
+    lasso = context.fit(best.model.unchecked(penalty=L1()))
+    either = (best.coef != 0) | (lasso.coef != 0)
+    return either if 4 * either.sum() <= n else best.coef != 0
