@@ -53,12 +53,12 @@ NONCONVEX_LOSSES = [
     Cauchy(),
     cr.Tukey(scale=1.0),
     cr.Trimmed(0.8),
-    cr.SScale(),
-    cr.DensityPower(0.3),
+    cr.SScale(df=1),
+    cr.DensityPower(0.3, floor=0.1),
     cr.MinimumDistance(4.0),
 ]
 LOSSES = CONVEX_LOSSES + NONCONVEX_LOSSES
-AUTOMATIC_LOSSES = [cr.Huber(), cr.ExpSquared(), cr.Tukey()]
+AUTOMATIC_LOSSES = [cr.Huber(), cr.ExpSquared(), cr.Tukey(), cr.SScale(), cr.DensityPower()]
 CONVEX_PENALTIES = [cr.L1(0.1), cr.Ridge(0.3), cr.ElasticNet(0.2), cr.Bridge(0.1, 1.5)]
 CONCAVE_PENALTIES = [
     cr.SCAD(0.15),
