@@ -54,6 +54,7 @@ def models():
     constraints = [cr.NonNegative(), cr.Bounds(-1, [1, None, 2, 3]), cr.Bounds({a: 0}, {b: 1})]
     constraints += [cr.Equality([1, 1, 1, 1], 1), cr.Inequality(D.tolist(), [0, 1, 2])]
     constraints += [cr.Equality({a: 1, b: -1}, 0), lambda coef: [coef[0] >= 0]]
+    constraints += [cr.Equality([{a: 1}, {b: 2}], 0)]
     yield cr.Model(cr.Squared(), None, constraints, row_weights=np.ones(60))
 
 

@@ -60,4 +60,7 @@ def legend_beside(ax: Axes) -> None:
 
 def legend_above(ax: Axes) -> None:
     """The same, for a few long labels."""
-    ax.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+    columns = 3 if max(map(len, ax.get_legend_handles_labels()[1])) < 15 else 2
+    ax.legend(
+        frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1), ncols=columns
+    )

@@ -62,7 +62,8 @@ def _prior(term: Prior, site: Site) -> str:
         cov = legend.given(rf"\operatorname{{diag}}({C})", term, "cov") + text(", and 0 elsewhere")
     else:
         cov = legend.given(C, term, "cov") + r"\, I"
-    legend.add(legend.map(R, term, "R"), legend.given(r, term, "r"), cov)
+    legend.add(legend.map(R, term, "R"))
+    legend.add(legend.given(r, term, "r"), cov)
     if term.noise_var == "auto":
         legend.add(noise + text(" is the noise variance of a fit without the prior"))
     else:

@@ -111,12 +111,14 @@ class Legend:
         if isinstance(matrix, dict):
             return rf"{symbol}\beta = {combination(matrix)}"
         if isinstance(matrix, pd.DataFrame) and len(matrix) <= SHOWN:
-            rows = (combination(row.to_dict()) for _, row in matrix.iterrows())
-            return rf"{symbol}\beta = ({listed(rows)})"
+            matrix = tuple(matrix.to_dict("records"))
+        if isinstance(matrix, tuple) and all(isinstance(row, dict) for row in matrix):
+            rows = listed(map(combination, matrix), r" \\ ")
+            return rf"{symbol}\beta = \begin{{bmatrix}} {rows} \end{{bmatrix}}"
         return self.given(symbol, term, name)
 
     def value(self, symbol: str, value: Any) -> str:
-        if isinstance(value, ResidualScale | SFitScale):
+        if type(value) in (ResidualScale, SFitScale):
             self._uses_scale = True
             factor = "" if value.multiple == 1 else number(value.multiple) + r"\,"
             power = "" if value.power == 1 else f"^{{{number(value.power)}}}"
