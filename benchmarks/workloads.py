@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 
 import convexreg as cr
-from benchmarks import peers, resources, verifying, varying
+from benchmarks import leverage, peers, resources, varying, verifying
 from benchmarks.comparison import Comparison, Goal, our_path
 from benchmarks.report import Table
 from benchmarks.resources import Case
@@ -216,6 +216,7 @@ WORKLOADS: dict[str, list[Callable[[Namespace], Table]]] = {
         )
     ],
     "verify": [verifying.cost],
+    "wnexp": [leverage.wnexp],
     "startup": [resources.startup],
     "memory": [_memory],
     "scale": [_scale],

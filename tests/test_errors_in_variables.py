@@ -1,4 +1,6 @@
+import cvxpy as cp
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize, sparse
 from sklearn.exceptions import ConvergenceWarning
@@ -78,3 +80,41 @@ def test_units_and_sparse_storage_change_nothing():
         tuned(X * units, y * 1e8, 0.05 * units**2, 1e16) * units / 1e8, plain, atol=1e-6
     )
     np.testing.assert_allclose(tuned(sparse.csr_array(X), y, 0.05, 1.0), plain, atol=1e-6)
+
+
+def test_a_minimum_at_infinity_is_reported_on_collinear_columns_and_along_a_path():
+    X, y, _ = base(5)
+    with pytest.warns(ConvergenceWarning, match="not attained"):
+        assert cr.fit(cr.methods.total_least_squares(), np.c_[X, X[:, 0]], y).status == "max_iter"
+    with pytest.warns(ConvergenceWarning, match="not attained"):
+        cr.path(cr.methods.eiv_lasso(), [[1], [-1], [1], [-1]], [3, 3, -3, -3], alphas=[0.1, 0])
+    assert cr.fit(cr.methods.total_least_squares(1, 1e-12), X, y).status == "stationary"
+
+
+def test_every_way_to_state_the_same_variances():
+    X, y, rng = base(6)
+    X, columns, rows = pd.DataFrame(X, columns=list("abcd")), [0.1, 0, 0, 0.3], rng.random(60)
+    named = pd.DataFrame(np.diag([0.3, 0.1]), list("da"), list("da"))
+    fits = [
+        cr.fit(cr.methods.total_least_squares(**stated), X, y).coef
+        for stated in [
+            {"x_var": np.outer(rows, columns)},
+            {"x_var": columns, "row_cov": rows},
+            {"x_var": {"a": 0.1, "d": 0.3}, "row_cov": np.diag(rows)},
+            {"column_cov": named, "row_cov": rows},
+        ]
+    ]
+    np.testing.assert_allclose(fits[1:], [fits[0]] * 3, atol=1e-7)
+
+
+def test_dccp_gives_a_third_opinion():
+    pytest.importorskip("dccp")
+    X, y, _ = base(7, n=20, p=2)
+    fit = cr.fit(cr.methods.eiv_lasso(0.2, 1.0, 0.05, standardize=False), X, y)
+    b, level, variance = cp.Variable(2), cp.Variable(), cp.Variable()
+    objective = cp.quad_over_lin(y - level - X @ b, variance) / 40 + 0.05 * cp.norm1(b)
+    problem = cp.Problem(cp.Minimize(objective), [variance <= 1 + 0.2 * cp.sum_squares(b)])
+    b.value, level.value, variance.value = np.linalg.lstsq(X, y)[0], 0.0, 1.0
+    problem.solve(method="dccp", solver=cp.CLARABEL, tau_ini=1.0, ep=1e-9, seed=0)
+    assert objective.value == pytest.approx(fit.objective, rel=1e-6)
+    np.testing.assert_allclose(b.value, fit.coef, atol=1e-3)

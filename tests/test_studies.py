@@ -197,3 +197,10 @@ def test_linear_has_the_stated_distribution():
     assert np.std(sample.y - sample.X @ sample.coef) == pytest.approx(3, rel=0.02)
     with pytest.raises(ValueError, match="correlation"):
         redraw(0, correlation=1.5)
+
+
+def test_the_summary_has_a_column_a_metric():
+    draws = iter([[1.0], [3.0]])
+    methods, metrics = {"draw": lambda s: next(draws)}, {"value": lambda result, s: result[0]}
+    study = studies.run(studies.linear, methods, metrics, settings={"n": 5}, replications=2)
+    assert study.summary().to_dict() == {"value": {(5, "draw"): "2.00 (1.00)"}}

@@ -11,6 +11,8 @@ def main(runs: int | None = None, n_jobs: int | None = None) -> None:
     output.figure(
         "simulation", figures.scores(study.table.query("n == 100"), "MSE", ["errors", "design"])
     )
+    variants = simulation.simulate(runs, n_jobs, simulation.VARIANTS, errors="t3")
+    output.study("variants", variants, "Other starts and tuning, on the same samples")
     windows = case_study.windows()
     title = f"Tracking the S&P 500: medians over {len(windows)} windows"
     output.table("tracking", case_study.compare(windows), title)

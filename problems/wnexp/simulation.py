@@ -45,16 +45,19 @@ def nexp_from(loss: Any) -> cr.Model:
 
 METHODS = {
     "WNEXP": partial(recipe, cr.methods.wnexp()),
-    "WNEXP, fixed gamma": partial(recipe, cr.methods.wnexp(gamma=cr.ResidualScale(9, power=2))),
-    "NEXP, LAD start": partial(recipe, nexp_from(cr.Absolute())),
-    "NEXP, NNLS start": partial(recipe, nexp_from(cr.Squared())),
+    "NEXP": partial(recipe, nexp_from(cr.Absolute())),
     "NLS": partial(recipe, cr.methods.nonnegative_adaptive_lasso()),
+}
+VARIANTS = {
     "WNEXP, defaults": cr.methods.wnexp(),
+    "WNEXP, fixed gamma": partial(recipe, cr.methods.wnexp(gamma=cr.ResidualScale(9, power=2))),
     "NEXP, defaults": cr.methods.nexp(),
+    "NEXP, NNLS start": partial(recipe, nexp_from(cr.Squared())),
 }
 
 
-def simulate(runs: int, n_jobs: int | None = None, cells: Any = CELLS) -> Study:
+def simulate(runs: int, n_jobs: int | None = None, methods: Any = METHODS, **cells: Any) -> Study:
+    """On every cell, or on those that the keywords leave."""
     return cr.studies.run(
-        generate, METHODS, METRICS, settings=cells, replications=runs, n_jobs=n_jobs
+        generate, methods, METRICS, settings=CELLS | cells, replications=runs, n_jobs=n_jobs
     )
