@@ -61,3 +61,11 @@ def test_neither_solver_nor_storage_nor_pauses_change_the_minima(monkeypatch):
     others.append(cr.path(model, X, y, **grid))
     for path in others:
         np.testing.assert_allclose(path.objectives, expected, rtol=1e-7)
+
+
+def test_rounding_at_an_interpolated_outlier_is_not_blamed_on_the_penalty():
+    for seed in range(8):
+        X, y, _ = sample(12, 35, seed)
+        y[0] = 1e12
+        path = cr.path(cr.Model(cr.Huber(1.0), cr.LEP()), X, y, n_alphas=12)
+        assert path.objectives[-1] < 1

@@ -12,6 +12,7 @@ from scipy import sparse
 from convexreg.core.atoms import Abs, Check, Huber, Square
 from convexreg.core.errors import SolveError
 from convexreg.core.subproblem import Block, Design, Linear, Region, Subproblem, Weights
+from convexreg.solvers.router import Router
 from convexreg.solvers.squares import ActiveSet, ClosedForm, newton
 from convexreg.solvers.squares.state import PAUSED
 from tests.subproblems import assert_solves, draw
@@ -307,10 +308,10 @@ def test_a_ridge_path_is_one_decomposition_until_it_is_ill_conditioned(shape, bl
     if blocks:
         problem, weights = with_blocks(problem, weights)
         weights = weights._replace(blocks=tuple(part[:1] for part in weights.blocks))
-    solver = ActiveSet(problem)
-    solution, exact = solver.solve(weights), ClosedForm(problem).solve(weights)
+    router = Router("handwritten")
+    solution, exact = router.solve(problem, weights), ClosedForm(problem).solve(weights)
     assert solution.converged.all()
-    assert np.isfinite(solver.ridge_multiples(weights)[:4]).all()
+    assert np.isfinite(router.solver(ActiveSet, problem).ridge_multiples(weights)[:4]).all()
     np.testing.assert_allclose(solution.theta[:4], exact.theta[:4], atol=1e-10)
     found, least = (problem.objective(each.theta, weights) for each in (solution, exact))
     np.testing.assert_allclose(found, least, rtol=1e-9, atol=1e-15)

@@ -214,9 +214,8 @@ class Loop:
             if taken.all():
                 theta = solution.theta
             else:
-                self._check_descent(
-                    gain[~leapt & solution.converged], old[~leapt & solution.converged]
-                )
+                proven = ~leapt & solution.converged
+                self._check_descent(gain[proven], old[proven], theta[proven])
                 theta = np.where(taken[:, None], solution.theta, theta)
             run.value[active[taken]] = np.minimum(value, old)[taken]
             run.loss[active[taken]] = loss[taken]
@@ -242,9 +241,12 @@ class Loop:
         table = np.array(history).T
         run.histories = [row[:count] for row, count in zip(table, steps, strict=True)]
 
-    def _check_descent(self, gain: Array, value: Array) -> None:
+    def _check_descent(self, gain: Array, value: Array, theta: Array) -> None:
         """A tangent lies above a concave term, so only a faulty term lets the objective rise."""
         allowed = (1e-4 + 10 * self.step.tol) * self.objective.size(value)
+        # Huge coefficients, as when an outlier is interpolated, leave rounding in the residuals.
+        blur = NOISE * np.abs(theta).sum(axis=1)
+        allowed += blur * (self.objective.spread + blur) ** (self.objective.model.loss.degree - 1)
         if self.step is self.tangent and not (gain >= -allowed).all():
             raise SolveError(
                 "A majorize-minimize step raised the objective. Run check_term on each of your own "
