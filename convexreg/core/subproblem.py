@@ -20,6 +20,7 @@ import numpy as np
 from scipy import sparse
 
 from convexreg.core.atoms import Atom, Ratio
+from convexreg.core.norms import group_norms
 from convexreg.core.types import Array, Expression, Matrix
 
 
@@ -66,8 +67,8 @@ class Block:
     """A penalty that is not separable: an atom of ``z = matrix @ slopes − offset``.
 
     With ``groups``, the atom acts on the Euclidean norms of ``z[groups[g]:groups[g + 1]]``, and
-    ``matrix`` is a ``csr_array`` that only picks and scales slopes, each at most once. Two blocks'
-    groups may nest or overlap. Without, ``matrix`` is dense or a ``csr_array``.
+    ``matrix`` is a ``csr_array`` that only picks and scales slopes, each at most once, with no
+    offset. Two blocks' groups may nest or overlap. Without, ``matrix`` is dense or CSR.
     """
 
     atom: Atom
@@ -77,10 +78,10 @@ class Block:
 
     def entries(self, slopes: Array) -> Array:
         """What the atom acts on, for a batch of slopes."""
-        z = (self.matrix @ slopes.T).T - self.offset
+        matrix = self.matrix
         if self.groups is None:
-            return z
-        return np.sqrt(np.add.reduceat(z * z, self.groups[:-1], axis=1))
+            return (matrix @ slopes.T).T - self.offset
+        return group_norms(slopes, matrix.indices, matrix.data, matrix.indptr[self.groups])
 
 
 class Linear(NamedTuple):

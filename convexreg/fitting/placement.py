@@ -178,7 +178,8 @@ def place(
         weights = entry_weights(term.weights, labels, f"{name}: weights", "group")
         removed = np.isinf(weights)
         weights = np.where(removed, 0, weights * np.diff(starts) ** (term.size_weights / 2))
-        matrix = sparse.csr_array(sparse.diags_array(factors))[members]
+        picks = factors[members], members, np.arange(len(members) + 1)
+        matrix = sparse.csr_array(picks, shape=(len(members), data.p))
         placed = kind(term, multiple, weights, Block(Abs(), matrix, 0.0, starts), levels)
         placed.held = members[np.repeat(removed, np.diff(starts))]
     elif term.operator is not None:

@@ -295,6 +295,22 @@ def begin(state: State, start: Array, weight: Array) -> None:
 
 
 @kernel
+def foresee(state: State, points: Array, member: int, weight: Array) -> None:
+    """Continue the parabola through the last three solutions, for groups that move smoothly."""
+    x, ends, leap = state.x, state.ends, state.direction
+    for g in range(len(weight)):
+        size = step = bend = 0.0
+        for j in range(ends[g], ends[g + 1]):
+            last = x[j] - points[member - 2, j]
+            turn = last - (points[member - 2, j] - points[member - 3, j])
+            size, step, bend = size + x[j] * x[j], step + last * last, bend + turn * turn
+            leap[j] = last + turn
+        if weight[g] > 0 and 4 * bend < step < size:
+            for j in range(ends[g], ends[g + 1]):
+                x[j] += leap[j]
+
+
+@kernel
 def assess(state: State, weight: Array, ridge: Array) -> tuple[float, float, float, int]:
     """The loss, the objective, the size of the loss's terms, and the non-zero groups' width."""
     measure_groups(state)
@@ -332,6 +348,8 @@ def descend(
         weight, ridge = weights[member], ridges[member]
         if counts[SWEEPS] % 64 == 0:
             fresh = counts[SWEEPS] == 0 and member < started
+            if counts[SWEEPS] == 0 and member >= max(started, 3):
+                foresee(state, points, member, weight)
             begin(state, points[member] if fresh else state.x, weight)
             if fresh and not assess(state, weight, ridge)[1] <= state.total:
                 # Zero is the better start.

@@ -1,11 +1,11 @@
 """The groups that descent works on, and their Gram matrix in rotated coordinates."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from convexreg.core.norms import group_norms
 from convexreg.core.subproblem import Design
 from convexreg.core.types import Array, Matrix
 from convexreg.solvers.groups.descent import descend, new_state
@@ -51,11 +51,6 @@ class WorkingSet:
         self.weighted_y = frame.rows * design.y
         total = float(self.weighted_y @ design.y)
         self.state = new_state(np.zeros((0, 0)), np.zeros(0), np.zeros(0), total, np.zeros(1, int))
-
-    @cached_property
-    def sums(self) -> Matrix:
-        """From the squared derivatives in θ to each group's squared dual norm."""
-        return sparse.csr_array((self.reciprocal**2, self.partition.columns, self.partition.ends))
 
     def admit(self, groups: Array) -> None:
         old, before = self.state, len(self.places)
@@ -130,6 +125,5 @@ class WorkingSet:
         Z: Matrix = self.design.Z
         live = np.flatnonzero(points.any(axis=0))
         residuals = (self.design.y - points[:, live] @ Z[:, self.columns[live]].T) * self.frame.rows
-        slopes = Z.T @ residuals.T
-        slopes *= slopes
-        return np.sqrt((self.sums @ slopes).T) * self.outside
+        columns, _, ends = self.partition
+        return group_norms(residuals @ Z, columns, self.reciprocal, ends) * self.outside

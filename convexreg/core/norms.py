@@ -1,0 +1,27 @@
+"""The Euclidean norms of groups of scaled columns."""
+
+from math import sqrt
+
+import numpy as np
+from numba import njit
+
+from convexreg.core.types import Array
+
+
+def group_norms(points: Array, columns: Array, factors: Array, ends: Array) -> Array:
+    """For each point and group g, the norm of ``(factors * point[columns])[ends[g]:ends[g+1]]``."""
+    norms = np.empty((len(points), len(ends) - 1))
+    points = np.require(points, float, ["C", "W"])
+    _fill(points, columns.astype(np.uintp), factors.astype(float), ends.astype(np.uintp), norms)
+    return norms
+
+
+@njit(cache=True, nogil=True)
+def _fill(points: Array, columns: Array, factors: Array, ends: Array, norms: Array) -> None:
+    for member in range(len(points)):
+        for g in range(len(ends) - 1):
+            squares = 0.0
+            for k in range(ends[g], ends[g + 1]):
+                entry = factors[k] * points[member, columns[k]]
+                squares += entry * entry
+            norms[member, g] = sqrt(squares)
