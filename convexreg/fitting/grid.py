@@ -63,7 +63,7 @@ def _robust_entry(
 def _beyond_rivals(
     loop: Loop, strengths: Array, unit: Array, top: float, null: Array, start: Array
 ) -> tuple[float, Array | None]:
-    """Raise the strength until the local minimum near the start no longer beats the null fit."""
+    """Move the strength to where the local minimum near the start stops beating the null fit."""
     rivals = np.concatenate([null, start])
 
     def null_fit(alpha: float) -> Array | None:
