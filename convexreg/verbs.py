@@ -5,9 +5,11 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from convexreg.core.atoms import Check, Huber, Square
 from convexreg.core.data import check_data
 from convexreg.core.types import Array
 from convexreg.fitting.dispatch import objective_of
+from convexreg.fitting.intercepts import best_intercepts
 from convexreg.fitting.loop import Loop
 from convexreg.fitting.task import Settings, Task
 from convexreg.model import Model
@@ -93,6 +95,8 @@ def candidate(task: Task, coef: Any, intercept: Any) -> Array:
     if not model.fit_intercept or model.loss.ignores_shift:
         return theta
     levels = task.objective.levels
+    if isinstance(task.objective.problem.loss, Square | Huber | Check) and model.loss.convex:
+        return best_intercepts(task.objective, theta)
     alone = objective_of(model.unchecked(penalty=None, constraints=()), task.objective.data)
     region = alone.problem.region
     region.lower[levels:] = region.upper[levels:] = theta[0, levels:]

@@ -93,7 +93,7 @@ def test_one_huge_outlier_hides_no_wrong_slope(loss, outlier):
     model = cr.Model(loss, cr.L1(0.05))
     fit = cr.fit(model, X, y)
     assert cr.verify(model, X, y, fit).status == "optimal"
-    assert cr.verify(model, X, y, fit.coef + [0.02, 0, 0, 0]).status == "improvable"
+    assert cr.verify(model, X, y, fit.coef * 1.01).status == "improvable"
 
 
 @pytest.mark.parametrize("loss", samples.CONVEX_LOSSES, ids=repr)

@@ -213,6 +213,9 @@ class Solution(NamedTuple):
     #: For the last member, the derivative of the weighted loss in each residual that proves it
     #: optimal, from a solver of a kinked loss. It has the shape of one point's residuals.
     duals: Array | None = None
+    #: Likewise the derivatives in the rows of each block, then of the inequalities and of the
+    #: equalities if there are any, from a solver that keeps them.
+    multipliers: list[Array] | None = None
 
 
 class Solver:

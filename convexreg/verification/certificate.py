@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from convexreg.core.data import dense
 from convexreg.core.errors import SolveError
 from convexreg.core.subproblem import Solution, Subproblem, Weights
 from convexreg.core.types import Array
 from convexreg.solvers.conic import Cvxpy
 from convexreg.solvers.conic.minimise import Minimiser
 from convexreg.solvers.conic.stack import Stack
+from convexreg.verification.conjugates import Kinks
 from convexreg.verification.dual import Dual, is_checkable
 from convexreg.verification.repair import repair
 
@@ -34,8 +36,10 @@ def _checked_gap(dual: Dual, solution: Solution, scale: float, enough: float) ->
     theta = solution.theta[0]
     entries = dual.entries(theta)
     proposals = [None if solution.duals is None else solution.duals.ravel()]
-    proposals += [None] * (len(entries) - 1)
+    proposals += solution.multipliers or [None] * (len(entries) - 1)
     duals = [f.guess(z, u) for (f, _), z, u in zip(dual.parts, entries, proposals, strict=True)]
+    if solution.multipliers is None:
+        _guess_multipliers(dual, theta, entries, duals)
 
     def check(duals: list[Array], settled: Array | None = None) -> tuple[float, Array]:
         return dual.gap(theta, entries, duals, dual.absorb(theta, duals, settled), enough)
@@ -65,6 +69,23 @@ def _checked_gap(dual: Dual, solution: Solution, scale: float, enough: float) ->
                 break
             chosen[doubtful] = True
     return least
+
+
+def _guess_multipliers(dual: Dual, theta: Array, entries: list[Array], duals: list[Array]) -> None:
+    """Set the duals of operators and constraints: the slope, or at a kink by least squares."""
+    for k, (function, rows) in enumerate(dual.parts):
+        if k == 0 or type(function) is not Kinks:
+            continue
+        z, reach = entries[k], abs(rows.matrix).sum(axis=1) * dual.radius(theta)
+        slopes = np.where(z > 0, function.high, function.low)
+        tight = (np.abs(z) <= 1e-10 * reach) | np.isinf(slopes)
+        duals[k] = np.where(tight, 0.0, slopes)
+        moving = np.flatnonzero(~_resting(dual, theta, entries))
+        if 0 < tight.sum() * len(moving) <= 200_000:
+            matrix = dense(rows.columns(moving)[np.flatnonzero(tight)])
+            unmet = dual.unmet(theta, dual.pull(duals))[moving]
+            duals[k][tight] = np.linalg.lstsq(matrix.T, unmet)[0]
+            duals[k] = function.project(duals[k])
 
 
 def _resting(dual: Dual, theta: Array, entries: list[Array]) -> Array:

@@ -16,6 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from convexreg.core import atoms
+from convexreg.core.data import dense
 from convexreg.core.subproblem import Block, Design, Subproblem, Weights, finite
 from convexreg.core.types import Array, Matrix
 from convexreg.verification.conjugates import (
@@ -72,7 +73,12 @@ class Contrasts:
         return np.append(np.zeros(self.levels), -(u @ self.matrix))
 
     def columns(self, chosen: Array) -> Matrix:
-        return self.matrix[:, np.maximum(chosen - self.levels, 0)] * (chosen >= self.levels)
+        matrix = self.matrix[:, chosen[chosen >= self.levels] - self.levels]
+        rows, missing = matrix.shape[0], len(chosen) - matrix.shape[1]
+        # On few entries, the sparse format costs more time than it saves.
+        if sparse.issparse(matrix) and rows * len(chosen) > 50_000:
+            return sparse.hstack([sparse.csr_array((rows, missing)), matrix], format="csr")
+        return np.hstack([np.zeros((rows, missing)), dense(matrix)])
 
 
 def is_checkable(problem: Subproblem) -> bool:
@@ -126,7 +132,7 @@ class Dual:
         for block, strengths in zip(problem.blocks, weights.blocks, strict=True):
             contrasts = Contrasts(block.matrix, block.offset, self.levels)
             self.parts.append((_block_function(block, strengths[0]), contrasts))
-        for sides, low in ((region.equality, -np.inf), (region.inequality, 0.0)):
+        for sides, low in ((region.inequality, 0.0), (region.equality, -np.inf)):
             if sides is not None:
                 walls = Kinks(np.full(len(sides.b), low), np.full(len(sides.b), np.inf))
                 self.parts.append((walls, Contrasts(sides.A, sides.b, self.levels)))
@@ -139,6 +145,13 @@ class Dual:
     def pull(self, duals: list[Array]) -> Array:
         return sum(rows.pull(u) for (_, rows), u in zip(self.parts, duals, strict=True))
 
+    def unmet(self, theta: Array, pull: Array) -> Array:
+        """What is left of a pull once the separable terms have resisted all they can at θ."""
+        low = np.where(theta <= self.lower, -np.inf, np.where(theta > 0, self.l1, -self.l1))
+        high = np.where(theta >= self.upper, np.inf, np.where(theta < 0, -self.l1, self.l1))
+        left = pull - self.ridge * theta
+        return left - np.minimum(np.maximum(left, low), high)
+
     def absorb(self, theta: Array, duals: list[Array], settled: Array | None = None) -> Array:
         """Give the groups, in place, what pull the separable terms leave; return the new pull.
 
@@ -148,11 +161,8 @@ class Dual:
         for k in self.grouped:
             function, rows = self.parts[k]
             pull -= rows.pull(duals[k])
-            low = np.where(theta <= self.lower, -np.inf, np.where(theta > 0, self.l1, -self.l1))
-            high = np.where(theta >= self.upper, np.inf, np.where(theta < 0, -self.l1, self.l1))
-            left = pull - self.ridge * theta
             members = rows.matrix.indices + self.levels
-            wanted = (left - np.clip(left, low, high))[members] / rows.matrix.data
+            wanted = self.unmet(theta, pull)[members] / rows.matrix.data
             if settled is not None:
                 wanted = np.where(settled[members], duals[k], wanted)
             duals[k] = function.project(wanted)

@@ -35,26 +35,29 @@ class Judgement(NamedTuple):
 
 
 def judge(task: Task, claim: Claim, tol: float) -> Judgement:
-    objective, strengths = task.objective, task.strengths
-    stray = stray_intercept(objective, claim, tol)
-    broken = violations(objective, claim, tol)
-    within = None
-    if broken and not stray and not claim.is_exact:
-        within = claim.best_point(objective, strengths)
-    if stray or (broken and within is None):
-        theta = stated(task, claim)
-        try:
-            return Judgement("infeasible", theta, np.inf, task.run(), stray + broken)
-        except SolveError:
-            return Judgement("infeasible", theta, np.inf, None, stray + broken)
+    objective = task.objective
+    stray, broken = stray_intercept(objective, claim, tol), violations(objective, claim, tol)
+    if stray or (broken and claim.is_exact):
+        return _infeasible(task, claim, stray + broken)
     if objective.model.convex:
-        return _convex(task, claim, within, tol)
-    return _local(task, within if within is not None else settled(task, claim), tol)
+        return _convex(task, claim, broken, tol)
+    theta = _settled(task, claim, broken)
+    return _infeasible(task, claim, broken) if theta is None else _local(task, theta, tol)
+
+
+def _infeasible(task: Task, claim: Claim, broken: tuple[str, ...]) -> Judgement:
+    try:
+        feasible = task.run()
+    except SolveError:
+        feasible = None
+    return Judgement("infeasible", stated(task, claim), np.inf, feasible, broken)
 
 
 def stated(task: Task, claim: Claim) -> Array:
     """The claim as it was written."""
-    return candidate(task, claim.coef, claim.intercept)
+    if claim.intercept is not None:
+        return task.objective.to_theta(claim.coef, claim.intercept)
+    return candidate(task, claim.coef, None)
 
 
 def tidied(task: Task, theta: Array) -> Array:
@@ -68,35 +71,30 @@ def tidied(task: Task, theta: Array) -> Array:
     return theta
 
 
-def settled(task: Task, claim: Claim) -> Array:
-    """The best point that a feasible claim stands for."""
+def _settled(task: Task, claim: Claim, broken: tuple[str, ...]) -> Array | None:
+    """The best feasible point that a claim stands for, if there is one."""
     within = None if claim.is_exact else claim.best_point(task.objective, task.strengths)
-    return tidied(task, stated(task, claim)) if within is None else within
+    return tidied(task, stated(task, claim)) if within is None and not broken else within
 
 
-def _convex(task: Task, claim: Claim, theta: Array | None, tol: float) -> Judgement:
+def _convex(task: Task, claim: Claim, broken: tuple[str, ...], tol: float) -> Judgement:
     objective, strengths = task.objective, task.strengths
     problem, weights = objective.majorizer(None, strengths)
-    is_open = claim.intercept is None and objective.model.fit_intercept
-    hint = tidied(task, objective.to_theta(claim.coef, claim.intercept))
+    theta: Array | None = tidied(task, stated(task, claim))
     try:
-        solution = task.loop.router.solve(problem, weights, hint)
+        solution = task.loop.router.solve(problem, weights, theta)
     except SolveError:
-        solution = Solution(settled(task, claim), np.zeros(1, bool))
+        if (theta := _settled(task, claim, broken)) is None:
+            return _infeasible(task, claim, broken)
+        solution = Solution(theta, np.zeros(1, bool))
     best = solution.theta
+    if not claim.is_exact:
+        theta = best if claim.covers(objective, best) else _settled(task, claim, broken)
+    if theta is None:
+        return _infeasible(task, claim, broken)
     gauge = Gauge(objective, strengths, best)
     slack = certified_gap(problem, weights, solution, gauge.scale, SHARE * tol)
-    if theta is None and not claim.is_exact:
-        theta = best if claim.covers(objective, best) else settled(task, claim)
-    elif theta is None:
-        theta = hint
-        if is_open:
-            # If the slopes are right, so is the minimum's intercept, which saves a fit.
-            theta[:, : objective.levels] = best[:, : objective.levels]
     excess = gauge.excess(theta)
-    if is_open and claim.is_exact and excess > SHARE * tol:
-        theta = settled(task, claim)
-        excess = gauge.excess(theta)
     if excess > SHARE * tol:
         excess = max(excess - gauge.resolution(), 0.0)
 

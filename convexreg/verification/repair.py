@@ -11,6 +11,7 @@ import numpy as np
 from scipy import linalg, optimize, sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
+from convexreg.core.covariance import scale_rows
 from convexreg.core.data import dense
 from convexreg.core.types import Array, Matrix
 from convexreg.verification.conjugates import Function, Kinks, Quadratics
@@ -102,7 +103,7 @@ def _newton(springs: list[Spring], gradient: Array, damping: float) -> Array:
             diagonal += rates
             continue
         live = np.flatnonzero(rates)
-        factors.append((1.0, spring.matrix[live] * np.sqrt(rates[live])[:, None]))
+        factors.append((1.0, scale_rows(spring.matrix[live], np.sqrt(rates[live]))))
         if pooled is not None:
             factors.append((-1.0, pooled @ spring.matrix))
     gross = diagonal + sum((F * F).sum(axis=0) for sign, F in factors if sign > 0)

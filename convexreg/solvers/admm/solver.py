@@ -74,7 +74,7 @@ class Admm(Solver):
             if converged[member]:
                 self.remember(state.theta, state.u)
         theta = np.clip(np.where(np.isinf(weights.l1), 0, theta), region.lower, region.upper)
-        return Solution(theta, converged, duals=self.duals())
+        return Solution(theta, converged, None, self.duals(), splitting.multipliers(state.u))
 
     def remember(self, theta: Array, u: Array) -> None:
         self.multipliers[theta.tobytes()] = u.copy()

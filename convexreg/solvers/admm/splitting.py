@@ -50,6 +50,7 @@ class Splitting:
         matrix, offset, n_inequalities, n_equalities = self.stack()
         lengths = np.sqrt((matrix * matrix).sum(axis=1))
         lengths[lengths == 0] = 1
+        self.lengths = lengths
         self.rows = PenaltyRows(
             self.base,
             matrix.indptr.astype(np.intp),
@@ -163,6 +164,16 @@ class Splitting:
                 terms.compliance[slot.place] = 1 / np.where(weight > 0, weight, np.inf)
                 weight = np.where(weight > 0, np.inf, 0)
             terms.low[slot.place], terms.high[slot.place] = -weight, weight
+
+    def multipliers(self, u: Array) -> list[Array]:
+        """The multipliers of the blocks and the linear constraints, in the subproblem's units."""
+        problem, region = self.problem, self.problem.region
+        u = u[self.base :] / self.lengths * (self.value_unit / self.unit)
+        sizes = [block.matrix.shape[0] for block in problem.blocks]
+        linear = [len(sides.b) for sides in (region.inequality, region.equality) if sides]
+        _, *blocks, rest = np.split(u, np.cumsum([problem.design.size, *sizes]))
+        ends = len(rest) - np.cumsum([0, *linear[::-1]])[::-1]
+        return blocks + np.split(rest, ends)[1:-1]
 
     def new_response(self) -> Response:
         dual, gain, bend = np.zeros((3, len(self.offset)))
