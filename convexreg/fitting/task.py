@@ -127,7 +127,8 @@ class Task:
             status = "max_iter"
             self._warn("The fit")
         return Fit(
-            coef=coefs[0],
+            # Adding zero turns -0, which would print as such, into 0.
+            coef=coefs[0] + 0.0,
             intercept=_plain(model, intercepts)[0],
             objective=float(run.value[0]),
             loss=float(run.loss[0]),

@@ -158,18 +158,18 @@ def outliers(fit: Any, X: Any, *, max_names: int = 8, ax: Axes | None = None) ->
     ax.set(xlabel="robust distance", ylabel="standardized residual")
     legend_above(ax)
     names = X.index if isinstance(X, pd.DataFrame) else range(len(x))
-    furthest = fit.outliers[np.argsort(-np.abs(y[fit.outliers]))][:max_names]
-    _name_points(ax, [(short(names[i], 18), x[i], y[i]) for i in furthest])
+    furthest = fit.outliers[np.argsort(-np.abs(y[fit.outliers]))][:1000]
+    labels = [short(names[i], 18) for i in furthest[:max_names]]
+    _name_points(ax, labels, np.column_stack([x, y])[furthest])
     return ax
 
 
-def _name_points(ax: Axes, points: list[tuple[str, float, float]]) -> None:
-    """Name each point on a side where neither a name nor another of the points is in the way."""
-    # Reading the limits brings the transform up to date.
-    ax.get_ylim()
-    spots = [ax.transData.transform(point[1:]) for point in points]
-    taken = [Bbox([spot, spot]).padded(2) for spot in spots]
-    for name, x, y in points:
+def _name_points(ax: Axes, names: list[str], points: Array) -> None:
+    """Name the first points, each on a side where neither a name nor a point is in the way."""
+    # Only drawing settles the layout, and with it the distances on the page.
+    ax.figure.figure.draw_without_rendering()
+    taken = [Bbox([spot, spot]).padded(3) for spot in ax.transData.transform(points)]
+    for name, (x, y) in zip(names, points, strict=False):
         for offset, side in ((5, -3), "left"), ((-5, -3), "right"), ((0, 5), "center"):
             text = ax.annotate(name, (x, y), offset, textcoords="offset points", ha=side, size=8)
             box = text.get_window_extent().padded(1)
