@@ -88,7 +88,8 @@ def solve_members(
             start = starts[member] if member < len(starts) else theta
             if member == first or len(batch.rows) > 1:
                 tally.measured = 0
-            status = adopt(data, terms, point, gram, factor, start, whole)
+            anew = member == first or member < len(starts)
+            status = adopt(data, terms, point, gram, factor, start, anew, whole)
             if status != MOVED:
                 return member, status
         status = minimise(data, terms, point, gram, factor, screen, whole, screening, most_active)
@@ -108,13 +109,24 @@ def solve_members(
 
 @step
 def adopt(
-    data: Data, terms: Terms, point: Point, gram: Gram, factor: Factor, start: Array, whole: bool
+    data: Data,
+    terms: Terms,
+    point: Point,
+    gram: Gram,
+    factor: Factor,
+    start: Array,
+    anew: bool,
+    whole: bool,
 ) -> int:
-    """Move to the feasible point nearest ``start``, keeping as much of the factor as applies."""
+    """Move to the feasible point nearest ``start``, keeping as much of the factor as applies.
+
+    Unless ``anew``, the start is feasible and zero outside the working set.
+    """
     theta, l1, lower, upper, sides = point.theta, terms.l1, data.lower, data.upper, factor.sides
     slots, capacity = gram.slots, len(gram.columns)
     loose, support, missing, clashes, wild = 0, 0, 0, 0, 0
-    for j in range(len(theta)):
+    for k in range(len(theta) if anew else gram.tally[0].count):
+        j = k if anew else gram.columns[k]
         held = l1[j] == np.inf
         value = start[j]
         value = clip(0.0 if held else value, lower[j], upper[j])

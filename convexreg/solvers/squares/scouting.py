@@ -69,7 +69,8 @@ def sweep(
     point, gram, factor, screen = state
     thetas, values, due, l1, plain, work = search
     tally, theta, factors, last = point.tally[0], point.theta, curves.factors, len(thetas) - 1
-    tally.budget = patience
+    # The member whose best point θ is, if any.
+    tally.budget, held = patience, -1
     for turn in range(last + 1):
         member = last - turn if kind == AFTER else turn
         if not due[kind, member]:
@@ -78,9 +79,10 @@ def sweep(
         terms = Terms(convex.rows, l1, convex.ridge, convex.linear)
         if tally.passes == 0:
             source = member + 1 if kind == AFTER else max(member - 1, 0)
-            start = theta if kind == LASSO else thetas[source]
+            anew = kind != LASSO and source != held
+            start = thetas[source] if anew else theta
             tally.measured *= len(batch.rows) == 1
-            status = adopt(data, convex, point, gram, factor, start, whole)
+            status = adopt(data, convex, point, gram, factor, start, anew, whole)
             if status != MOVED:
                 return status
             for j in range(len(l1)):
@@ -118,7 +120,7 @@ def sweep(
             else:
                 # Only a point that promises to be the best is worth a look at all columns.
                 screening = True
-        due[kind, member] = False
+        due[kind, member], held = False, member if value < target else -1
         if value < target:
             values[member] = value
             due[LASSO, member] &= factor.tally[0].count <= LARGEST_LASSO or last < LASSOS
