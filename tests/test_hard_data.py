@@ -187,6 +187,35 @@ def test_a_response_outlier_does_not_change_the_choice_of_strength(loss, penalty
     np.testing.assert_allclose(tunings[1].best.coef, [2, -1, 0, 0], atol=0.5)
 
 
+@pytest.mark.parametrize("size", [1e5, 1e8, 1e12])
+@pytest.mark.parametrize(
+    "model",
+    [
+        cr.Model(cr.Absolute(), cr.L1(0.05), row_weights=cr.Leverage()),
+        cr.Model(cr.Huber(1.0), cr.L1(0.05, groups=[0, 0, 1, 1]), row_weights=cr.Leverage()),
+        cr.Model(cr.Rank(), cr.SCAD(0.05), [cr.Bounds(-3, 3)], row_weights=cr.Leverage()),
+        cr.Model(cr.Tukey(), cr.ElasticNet(0.05), [cr.Inequality([1, 1, 1, 1], 1)]),
+        cr.Model(cr.Trimmed(), cr.L1(0.05)),
+        cr.Model(cr.Tukey(), cr.L1(0.05, groups=[0, 0, 1, 1])),
+        cr.Model(cr.CompositeQuantile(3), cr.Ridge(0.05), row_weights=cr.Leverage()),
+    ],
+    ids=repr,
+)
+def test_a_row_far_out_in_x_that_counts_for_nothing(model, size):
+    X, y, _ = base(30, n=40)
+    X[3, 0] = size
+    fit = cr.fit(model, X, y)
+    np.testing.assert_allclose(fit.coef[:2], [2, -1], atol=0.7)
+    same(cr.fit(model, X, y, solver="cvxpy").objective, fit.objective, 1e-7)
+
+
+@pytest.mark.parametrize("loss", [cr.Squared(), cr.Absolute()], ids=repr)
+def test_a_faint_penalty_on_nearly_dependent_columns(loss):
+    X, y, _ = hard("condition 1e10")
+    model = cr.Model(loss, cr.L1(0.005, weights=cr.Adaptive()))
+    same(cr.fit(model, X, y, solver="cvxpy").objective, cr.fit(model, X, y).objective, 1e-6)
+
+
 def test_threads_agree_with_serial_fits():
     X, y, _ = base(22, n=80, p=10)
     jobs = [(model, solver) for model in MODELS[:8] for solver in ("auto", "cvxpy")]

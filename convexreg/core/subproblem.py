@@ -225,6 +225,8 @@ class Solver:
     """
 
     name: ClassVar[str]
+    #: Whether its accuracy is the same however small a column is in the rows that have weight.
+    is_scale_free: ClassVar[bool] = False
 
     @classmethod
     def declines(cls, problem: Subproblem, weights: Weights) -> str | None:

@@ -12,6 +12,7 @@ from convexreg.solvers.conic import BACK_ENDS, Cvxpy
 from convexreg.solvers.groups import BlockDescent
 from convexreg.solvers.multiplicative import Multiplicative
 from convexreg.solvers.simplex import Simplex
+from convexreg.solvers.spikes import guarded
 from convexreg.solvers.squares import ActiveSet, ClosedForm
 
 #: The hand-written solvers, fastest first.
@@ -46,7 +47,7 @@ class Router:
         """The one solver of this kind that serves the problem."""
         solver = self._solvers.get(kind)
         if solver is None or solver.problem is not problem:
-            solver = self._solvers[kind] = kind(problem)
+            solver = self._solvers[kind] = guarded(kind, problem)
         return solver
 
     def solve(

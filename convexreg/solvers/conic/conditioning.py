@@ -1,27 +1,42 @@
-"""Nearly dependent columns, replaced by orthogonal ones where only the loss sees them.
+"""Nearly dependent columns, replaced by orthogonal ones where little but the loss sees them.
 
 Along a direction in which Z nearly vanishes the gradient is below any back end's tolerance, so it
-stops there, however far the minimum is. A penalty or a bound would keep that minimum near.
+stops there, however far the minimum is. A bound, or a penalty of ordinary size, would keep that
+minimum near.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from convexreg.core.atoms import Ratio
-from convexreg.core.subproblem import Subproblem, Weights
-from convexreg.core.types import Array
+from convexreg.core.atoms import Abs, Check, Pairwise, Ratio
+from convexreg.core.subproblem import Block, Subproblem, Weights
+from convexreg.core.types import Array, Matrix
 
 #: Relative singular values that are small enough to matter, yet more than rounding errors.
 WEAK = 1e-12, 1e-5
+#: The slope of a penalty, against that of the loss, that a back end overlooks.
+FAINT = 1e-8
+
+
+class Substitution(NamedTuple):
+    """A subproblem in other variables, and the matrix that turns them into θ."""
+
+    problem: Subproblem
+    weights: Weights
+    matrix: Matrix
 
 
 def bare_slopes(problem: Subproblem, weights: Weights) -> Array:
-    """The entries of θ that nothing but a dense loss depends on."""
+    """The entries of θ that nothing but a dense loss and a faint L1 penalty depends on."""
     design, region = problem.design, problem.region
+    pull = weights.rows.sum(axis=1).min()
+    pull *= 1 if isinstance(problem.loss, Check | Pairwise) else design.spread
     bare = np.isinf(region.lower) & np.isinf(region.upper)
-    for strengths in weights.l1, weights.ridge, weights.linear:
+    bare &= weights.l1.max(axis=0) <= FAINT * pull
+    for strengths in weights.ridge, weights.linear:
         if strengths is not None:
             bare &= ~strengths.any(axis=0)
     bare[: design.levels] = False
@@ -31,8 +46,8 @@ def bare_slopes(problem: Subproblem, weights: Weights) -> Array:
     return np.flatnonzero(bare & is_plain & region.is_box)
 
 
-def orthogonalise(problem: Subproblem, bare: Array) -> tuple[Subproblem, Array] | None:
-    """The problem in new bare slopes, and the matrix that gives the old, if that is needed."""
+def orthogonal_basis(problem: Subproblem, bare: Array) -> Array | None:
+    """Combinations of the bare columns that are orthogonal, if that is needed."""
     design = problem.design
     if not 1 < len(bare) < len(design.y):
         return None
@@ -42,7 +57,22 @@ def orthogonalise(problem: Subproblem, bare: Array) -> tuple[Subproblem, Array] 
     if not (is_real & (values < WEAK[1] * values[0])).any():
         return None
     basis = directions[is_real].T * (np.sqrt(len(design.y)) / values[is_real])
-    basis = np.pad(basis, [(0, 0), (0, np.sum(~is_real))])
-    Z = design.Z.copy(order="F")
-    Z[:, columns] = Z[:, columns] @ basis
-    return replace(problem, design=replace(design, Z=Z)), basis
+    return np.pad(basis, [(0, 0), (0, np.sum(~is_real))])
+
+
+def rotated(problem: Subproblem, weights: Weights, bare: Array, basis: Array) -> Substitution:
+    """The problem in those combinations, on which the faint penalty acts through an operator."""
+    design, levels = problem.design, problem.design.levels
+    Z, matrix, l1 = (
+        design.Z.copy(order="F"),
+        sparse.eye_array(design.size).tolil(),
+        weights.l1.copy(),
+    )
+    Z[:, bare - levels + 1] = Z[:, bare - levels + 1] @ basis
+    matrix[np.ix_(bare, bare)], l1[:, bare] = basis, 0
+    blocks = (*problem.blocks, Block(Abs(), matrix.tocsr()[bare][:, levels:]))
+    return Substitution(
+        replace(problem, design=replace(design, Z=Z), blocks=blocks),
+        weights._replace(l1=l1, blocks=(*weights.blocks, weights.l1[:, bare])),
+        matrix.tocsr(),
+    )

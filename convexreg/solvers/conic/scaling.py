@@ -41,13 +41,13 @@ class Frame(NamedTuple):
 def first_frame(program: Program, centre: Array, spread: float) -> Frame:
     """The units of the loss at a point, or of the step from it to the constraints."""
     z, size = program.at(centre), spread
-    for term in program.loss[:1]:
+    for term in (term for term in program.loss[:1] if term.weights.any()):
         residuals = np.abs(z[term.rows[: len(term.weights)]])
         if isinstance(term.atom, Square | Power | Quotient):
             size = max(size, np.sqrt(np.average(residuals**2, weights=term.weights)))
         elif isinstance(term.atom, Huber):
             size = max(size, np.median(residuals), np.minimum(residuals, term.atom.delta).mean())
-        elif len(residuals):
+        else:
             size = max(size, np.median(residuals))
     for term in program.terms:
         if isinstance(term.atom, Zero | NonPositive):
@@ -121,7 +121,9 @@ class Scaled:
         atom, rows, cost = term.atom, term.rows, self.frame.cost
         size = self.frame.size * term.largest(self.program.reach)
         if is_loss:
-            size[: len(term.weights)] = self.frame.size
+            # Only a row far out in X is larger than the others.
+            residuals = size[: len(term.weights)]
+            residuals[:] = np.maximum(residuals / HORIZON, self.frame.size)
         if has_linear_tails(term):
             size = np.where(size > 0, size, np.abs(self.z[rows]))
             edge = HORIZON * size + (atom.delta if isinstance(atom, Huber) else 0.0)

@@ -8,10 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from convexreg.core.atoms import Abs, Atom, Check, Custom, Huber, Pairwise, Ratio, Square
+from convexreg.core.data import dense
 from convexreg.core.subproblem import Subproblem, Weights
 from convexreg.core.types import Array, Matrix
 from convexreg.solvers.conic.formulation import NonPositive, Quotient, Satisfies, Zero
 from convexreg.solvers.conic.program import Program, Term
+from convexreg.solvers.conic.scaling import HORIZON
 
 
 class Stack:
@@ -27,6 +29,7 @@ class Stack:
         #: The entries of θ whose column of Z is zero in every row that counts.
         self.unseen = np.append(np.zeros(design.levels, bool), (rows @ abs(design.Z))[1:] == 0)
         self.height = 0
+        self.units: Array | float = 1.0
         self.parts: list[tuple[Array, Array, Array, Array]] = []
         self.constraints: list[Term] = []
         self.loss = self.add_repeated_loss() if repeats else [self.add_loss()]
@@ -84,11 +87,11 @@ class Stack:
 
     def add_repeated_loss(self) -> list[Term]:
         design, loss, kept = self.problem.design, self.problem.loss, self.kept
-        y, weights, fitted = (
-            design.y[kept],
-            self.rows[kept],
-            sparse.eye_array(len(kept), format="csr"),
-        )
+        y, weights = design.y[kept], self.rows[kept]
+        # A row far out in X has its fitted value in larger units.
+        reach = dense(abs(design.Z[kept]).max(axis=1)).ravel()
+        self.units = np.maximum(reach / HORIZON, 1)
+        fitted = sparse.diags_array(self.units, format="csr")
         link = sparse.hstack([sparse.coo_array(-design.Z[kept][:, 1:]), fitted])
         self.require(Zero(), self.add(link, 0.0, design.levels))
         if isinstance(loss, Check):
@@ -137,7 +140,7 @@ class Stack:
         """The point of θ."""
         point = np.zeros(self.width)
         point[: len(theta)] = theta
-        point[len(theta) :] = -(self.matrix @ point)[: self.width - len(theta)]
+        point[len(theta) :] = -(self.matrix @ point)[: self.width - len(theta)] / self.units
         return point
 
     def loss_duals(self, theta: Array, duals: Array) -> Array:

@@ -22,6 +22,7 @@ class Simplex(Solver):
     """A warm-started, long-step simplex. Its answers are exact, whatever ``tol`` is."""
 
     name = "simplex"
+    is_scale_free = True
 
     @classmethod
     def declines(cls, problem: Subproblem, weights: Weights) -> str | None:

@@ -27,6 +27,7 @@ class ActiveSet(Solver):
     """Square or Huber loss with L1, ridge and quadratic penalties, within bounds."""
 
     name = "active_set"
+    is_scale_free = True
 
     @classmethod
     def declines(cls, problem: Subproblem, weights: Weights) -> str | None:
