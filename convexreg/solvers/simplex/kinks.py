@@ -3,7 +3,7 @@
 import numpy as np
 
 from convexreg.solvers.simplex.products import move_sites, read_row, sweep_duals
-from convexreg.solvers.simplex.state import Band, Basis, Costs, Nodes, Point, step
+from convexreg.solvers.simplex.state import Band, Basis, Costs, Nodes, Point, phase, step
 from convexreg.solvers.simplex.vectors import dot, select
 
 #: Along an edge of length one, speeds and slopes below this may be rounding errors.
@@ -44,7 +44,7 @@ def list_kinks(
     return count, total
 
 
-@step
+@phase
 def trace_rows(nodes: Nodes, point: Point, basis: Basis, band: Band, moving: int) -> None:
     """Set the speed of the band's rows along the direction."""
     now, flow = point.now, band.flow if band.paired else band.speed

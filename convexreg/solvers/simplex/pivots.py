@@ -45,11 +45,11 @@ from convexreg.solvers.simplex.state import (
     Costs,
     Nodes,
     Point,
-    step,
+    phase,
 )
 
 
-@step
+@phase
 def crash(nodes: Nodes, costs: Costs, point: Point, basis: Basis, band: Band) -> bool:
     """Rebuild the basis of a start: its zero residuals take the edges of its loose coefficients.
 
@@ -81,7 +81,7 @@ def crash(nodes: Nodes, costs: Costs, point: Point, basis: Basis, band: Band) ->
     return True
 
 
-@step
+@phase
 def descend(nodes: Nodes, costs: Costs, point: Point, basis: Basis, band: Band) -> int:
     """Pivot while the band can be trusted, and return how that ended."""
     now = point.now

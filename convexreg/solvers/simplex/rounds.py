@@ -245,7 +245,7 @@ def run(nodes: Nodes, rows: Rows, batch: Batch, point: Point, basis: Basis, band
 
         if not (choose_rows(rows, costs, point, band) and choose_columns(costs, point, basis)):
             return CRAMPED
-        gap = now.noise * max(100 / 4**now.stalls, 0.01)
+        gap = now.noise * max(100 * 0.25 ** float(now.stalls), 0.01)
         load_band(rows, costs, point, basis, band, gap)
         choose_sites(nodes, rows, point, band)
         load_columns(nodes, costs, point, basis, band, gap)

@@ -18,6 +18,9 @@ COUNTERS = {"count": int64, "edge": int64}
 step = njit(
     forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, locals=COUNTERS, **OPTIONS
 )
+#: A step that is mostly calls of others. LLVM compiles a step's code again in every caller above
+#: it, so Numba pastes these in first. Pasting all of the steps would take longer still.
+phase = njit(inline="always", **OPTIONS)
 
 #: How a descent ends: at the least point of its band, at the rim of the band, without a kink to
 #: move to, out of pivots, or with steps so short that a narrower band will do.

@@ -14,6 +14,7 @@ from convexreg.solvers.simplex.state import (
     Nodes,
     Point,
     Rows,
+    phase,
     step,
 )
 from convexreg.solvers.simplex.vectors import dot, select
@@ -159,7 +160,7 @@ def load_columns(
         basis.value[slot], basis.gradient[slot] = value, point.gradient[j] + costs.linear[j]
 
 
-@step
+@phase
 def move_tight_rows(
     nodes: Nodes, point: Point, basis: Basis, band: Band, slots: Array, count: int
 ) -> None:
