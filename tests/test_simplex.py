@@ -1,5 +1,6 @@
 """The simplex against plain CVXPY, and against the optimality conditions that its duals prove."""
 
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -107,7 +108,7 @@ def test_an_instance_follows_changing_weights(loss):
 @pytest.mark.parametrize(
     ("kind", "n", "p"),
     [
-        (MEDIAN, 30_000, 20),
+        (MEDIAN, 100_000, 12),
         (Check((0.001,)), 5000, 4),
         (MEDIAN, 300, 3000),
         (COMPOSITE, 3000, 80),
@@ -127,6 +128,19 @@ def test_duals_prove_a_large_sparse_path_optimal():
     problem, weights = plain(X * (X > 2), y, alphas=[0.01, 0.001])
     problem.design.Z = sparse.csc_array(problem.design.Z)
     assert_certified(problem, weights, Simplex(problem).solve(weights))
+
+
+def test_a_large_rank_fit_with_a_rare_dummy_needs_little_memory():
+    X, y = sample(20_000, 30)
+    X[:, 1] = 70.0 * (np.arange(len(y)) < 4)
+    problem, weights = plain(X, y, RANK)
+    Simplex(problem).solve(weights)  # compiles
+    tracemalloc.start()
+    solution = Simplex(problem).solve(weights)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_certified(problem, weights, solution)
+    assert peak < 2 * X.nbytes
 
 
 def degenerate_data():

@@ -121,11 +121,8 @@ def descend(nodes: Nodes, costs: Costs, point: Point, basis: Basis, band: Band) 
 
         now.pivots += 1
         now.work += moving * (now.band + 3 * now.working) + 20 * (now.band + now.sites)
-        if (
-            shift > now.width**2
-            or not (complete or now.width == np.inf)
-            or now.work > 2 * WORK_PER_CALL
-        ):
+        strayed = shift > now.width**2 or not (complete or now.width == np.inf)
+        if strayed or now.work > 2 * WORK_PER_CALL:
             return RIM
         # Once the pivots have cost about as much as a round, a narrower band is worth another.
         costly = now.band > LONG_BAND and 3 * pivots * now.band > 4 * len(point.side)

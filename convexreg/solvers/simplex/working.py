@@ -82,9 +82,8 @@ def choose_columns(costs: Costs, point: Point, basis: Basis) -> bool:
         count += (point.sign[j] == 0) & (point.score[j] > (-costs.l1[j] / 2 if picky else -np.inf))
         loose += point.score[j] == np.inf
     # A new column's edge is a product with the tableau, and Ctrl-C has to wait for all of them.
-    spare = min(
-        count, min(now.spare_goal, 16 + int(WORK_PER_CALL / (1 + 2 * now.active**2))) + loose
-    )
+    affordable = 16 + int(WORK_PER_CALL / (1 + 2 * now.active * now.active))
+    spare = min(count, min(now.spare_goal, affordable) + loose)
     if now.active + spare > len(basis.order):
         now.working = now.active + spare
         return False
