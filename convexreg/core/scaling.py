@@ -31,7 +31,7 @@ class Scaling:
     levels: int
 
     def to_user(self, theta: Array, overwrite: bool = False) -> tuple[Array, Array]:
-        """The coefficients and intercepts of a batch of points; with ``overwrite``, in its memory."""
+        """The coefficients and intercepts of a batch; with ``overwrite``, in its memory."""
         slopes = theta[:, self.levels :]
         coefs = np.divide(slopes, self.scale, out=slopes if overwrite else None)
         return coefs, theta[:, : self.levels] + (self.offset - coefs @ self.center)[:, None]

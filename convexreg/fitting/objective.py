@@ -208,7 +208,9 @@ class Objective:
 
     def to_user(self, theta: Array, overwrite: bool = False) -> tuple[Array, Array]:
         """The coefficients, and the intercepts with a column a level."""
-        coefs, intercepts = self.scaling.to_user(theta, overwrite and not self.model.loss.ignores_shift)
+        coefs, intercepts = self.scaling.to_user(
+            theta, overwrite and not self.model.loss.ignores_shift
+        )
         if not self.model.fit_intercept:
             intercepts[:] = 0
         elif self.model.loss.ignores_shift:
