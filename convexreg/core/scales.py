@@ -10,8 +10,9 @@ from numba import njit
 
 from convexreg.core.types import Array
 
-# Sums may be reordered, so that they vectorise.
+# Python allocates all memory, so no reference counts are needed. Sums may be reordered.
 kernel = njit(
+    _nrt=False,
     cache=True,
     nogil=True,
     no_cfunc_wrapper=True,

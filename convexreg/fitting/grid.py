@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from convexreg.core.scaling import column_spreads
 from convexreg.core.subproblem import Weights
 from convexreg.core.types import Array
 from convexreg.fitting.loop import Loop
@@ -91,6 +92,8 @@ def _saturation(loop: Loop, strengths: Array, column: int, starts: Array | None)
     objective = loop.objective
     size, unit = objective.design.size, np.eye(1, strengths.shape[1], column)
     typical = objective.raw.spread * np.cos(np.arange(size) ** 2)[None] / np.sqrt(size)
+    # The design's own scales are rounded, and the grid must not depend on the columns' units.
+    typical[:, objective.levels :] /= column_spreads(objective.raw, objective.data.weights, False)
     cost = objective.placed[column].value(typical, np.ones((1, 1)))[0]
     middle = objective.spread**objective.model.loss.degree / cost if cost > 0 else 1.0
     trials = middle * 10 ** np.arange(5, -4.1, -0.5)

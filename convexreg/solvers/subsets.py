@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convexreg.core.scales import kernel, m_scale, trim
+from convexreg.core.scales import m_scale, trim
 from convexreg.core.types import Array
 from convexreg.solvers.squares.columns import add_scaled, inner
+from convexreg.solvers.squares.jit import kernel, step
 
 #: What a member's mask of row weights is for: nothing; a squares fit; a least absolute
 #: deviations fit; a step on only some of the rows that the point trusts.
@@ -90,7 +91,7 @@ def refine(
     lead = 0 if opening == PLAIN else MEDIAN_STEPS if opening == MEDIAN else 1
     for member in range(len(thetas)):
         theta, value, scale = thetas[member], np.inf, 0.0
-        for step in range(-lead, steps + 1):
+        for count in range(-lead, steps + 1):
             for i in range(len(u)):
                 residuals[i] = sample.y[i]
             penalty = 0.0
@@ -105,24 +106,24 @@ def refine(
                 loss, factor = scale / (2 * sample.edge), 1 / sample.edge
             else:
                 loss, factor = trim(u, sample.weights, sample.share, rows) / 2, 1.0
-            if step < 0:
+            if count < 0:
                 factor *= _mask(rows, masks[member], opening, sample.weights, u, loss)
             else:
                 last, value = value, loss + penalty
-                if step == steps or not last - value > tol * value:
+                if count == steps or not last - value > tol * value:
                     break
             for i in range(len(u)):
                 rows[i] *= factor
             if sample.direct:
                 # Up to twice a step still descends, and an S fit's own steps fall far short.
-                stretch = 1.8 if sample.edge and step > 1 else 1.0
+                stretch = 1.8 if sample.edge and count > 1 else 1.0
                 _solve(sample, rows, residuals, theta, stretch, spare, by_column)
             else:
                 _sweep(sample, rows, residuals, theta, tol * (loss + penalty), by_column)
         values[member] = value
 
 
-@kernel
+@step
 def _mask(rows: Array, mask: Array, opening: int, weights: Array, u: Array, loss: float) -> float:
     """Set the rows' weights for an opening, and return the factor that restores their sum."""
     before, after, near = 0.0, 0.0, loss / 10 + 1e-200
@@ -135,7 +136,7 @@ def _mask(rows: Array, mask: Array, opening: int, weights: Array, u: Array, loss
     return before / after if after > 0 else 0.0
 
 
-@kernel
+@step
 def _solve(
     sample: Sample,
     rows: Array,
@@ -147,7 +148,7 @@ def _solve(
 ) -> None:
     """A Newton step. A column that depends on earlier ones keeps its coefficient."""
     Z, size = sample.Z, len(theta)
-    step, inverse = work[size], work[size + 1]
+    move, inverse = work[size], work[size + 1]
     for a in range(size):
         z, factor = Z[a], work[a]
         for i in range(len(rows)):
@@ -158,14 +159,14 @@ def _solve(
         pivot = norm - inner(factor[:a], factor)
         inverse[a] = 1 / np.sqrt(pivot) if pivot > 1e-12 * norm else 0.0
         pull = inner(weighted, residuals) - sample.ridge[a] * theta[a]
-        step[a] = (pull - inner(factor[:a], step)) * inverse[a]
+        move[a] = (pull - inner(factor[:a], move)) * inverse[a]
     for a in range(size - 1, -1, -1):
-        change = step[a] * inverse[a]
+        change = move[a] * inverse[a]
         theta[a] += stretch * change
-        add_scaled(step[:a], -change, work[a])
+        add_scaled(move[:a], -change, work[a])
 
 
-@kernel
+@step
 def _sweep(
     sample: Sample, rows: Array, residuals: Array, theta: Array, enough: float, work: Array
 ) -> None:

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import linalg
 
+from convexreg.core.data import dense
 from convexreg.core.declaration import Rule
 from convexreg.core.location import middle_values
 from convexreg.core.types import Array
@@ -56,8 +57,9 @@ class EfficientGamma(Rule):
 
 def _axes(X: Any, weights: Array) -> Array | None:
     """A basis of the columns about their medians. None if it is empty or would cost too much."""
-    if not isinstance(X, np.ndarray) or X.size * X.shape[1] > MAX_WORK:
+    if X.shape[0] * X.shape[1] ** 2 > MAX_WORK:
         return None
+    X = dense(X)
     X = (X - np.mean(middle_values(X.T, weights), axis=0)) * weights[:, None]
     axes = linalg.orth(X / np.maximum(np.abs(X).max(axis=0), 1e-300), 1e-7)
     return axes if axes.size else None
