@@ -23,6 +23,8 @@ from convexreg.terms.robust import SScale, Trimmed
 #: The number of random subsets, where they are cheap, and where they are not.
 MOST_SUBSETS, FEWEST_SUBSETS = 500, 30
 FINALISTS = 10
+#: The relative gain at which a finalist rests.
+TOL = 1e-5
 #: Multiplications, roughly: for a step from all subsets, and between returns to Python.
 BUDGET, PATIENCE = 5e7, 1e9
 
@@ -94,19 +96,33 @@ def _search(sample: Sample, distances: Array, rng: np.random.Generator, thorough
     rows, weights = draw(sample.Z.T, np.arange(size), sample.weights, max(200, 5 * size), rng)
     small = sample._replace(Z=sample.Z.take(rows, axis=1), y=sample.y[rows], weights=weights)
     central = _run(sample, None, _central(distances), MEDIAN, 2, 1e-4)[0]
-    points, values = _from_subsets(small, rng)
-    points, values = _run(small, _best(points, values, 3 * FINALISTS)[0], None, PLAIN, 4, 1e-3)
-    points = np.vstack([central, _best(points, values, FINALISTS)[0]])
-    tol = 1e-5 if thorough else 1e-4
-    points, values = _best(*_run(sample, points, None, PLAIN, 50, tol), FINALISTS, 10 * tol)
-    for _ in range(thorough * (2 if sample.edge else 6)):
-        parents = points[np.arange(FINALISTS) % min(len(points), 3)]
-        masks = rng.random((FINALISTS, len(sample.y))) < np.linspace(0.1, 0.6, FINALISTS)[:, None]
-        shaken, new = _run(sample, parents, masks, SHAKE, 50, tol)
-        points, values = _best(np.vstack([points, shaken]), np.append(values, new), FINALISTS, tol)
-    if thorough:
-        points, values = _best(*_run(sample, points[:3], None, PLAIN, 300, 1e-14), 3, 1e-9)
-    return points
+    # A trimmed sum of many columns has a great many minima near its lowest; an S-scale has few.
+    rugged = not sample.edge and size > 20 and _work(sample) < BUDGET / 100
+    count = FINALISTS * (3 if rugged else 1)
+    points = _best(*_from_subsets(small, rng), 3 * count)[0]
+    points = np.vstack([central, _best(*_run(small, points, None, PLAIN, 4, 1e-3), count)[0]])
+    points = _best(*_run(sample, points, None, PLAIN, 10, 1e-4), 2 * count // 3, 1e-4)[0]
+    points, values = _best(*_run(sample, points, None, PLAIN, 50, TOL), count, 10 * TOL)
+    return _shaken(sample, points, values, count, rng) if thorough else points
+
+
+def _shaken(
+    sample: Sample, points: Array, values: Array, count: int, rng: np.random.Generator
+) -> Array:
+    """The best points after rounds of restarts from parts of their own rows, while those pay."""
+    shares, patience, idle = np.linspace(0.1, 0.8, count)[:, None], 1 if sample.edge else 4, 0
+    for _ in range(3 * patience):
+        parents, least = points[np.arange(count) % min(len(points), count // 3)], values[0]
+        masks = rng.random((count, len(sample.y))) < shares
+        shaken, new = _run(sample, parents, masks, SHAKE, 30, TOL)
+        points, values = _best(np.vstack([points, shaken]), np.append(values, new), count, TOL)
+        idle = 0 if values[0] < least * (1 - 3 * TOL) else idle + 1
+        if idle == patience:
+            break
+    points, values = points[:3], values[:3]
+    close = values <= 1.02 * values[0]
+    ends, new = _run(sample, points[close], None, PLAIN, 300 if sample.direct else 30, 1e-14)
+    return _best(np.vstack([ends, points[~close]]), np.append(new, values[~close]), 3)[0]
 
 
 def _central(distances: Array) -> Array:
@@ -120,6 +136,8 @@ def _from_subsets(sample: Sample, rng: np.random.Generator) -> tuple[Array, Arra
     """Exact fits through random rows, and penalised fits to a few, after a step or two."""
     size, n = sample.Z.shape
     count = int(np.clip(BUDGET / _work(sample), FEWEST_SUBSETS, MOST_SUBSETS))
+    # With half of the rows bad, this many subsets of so few rows all but surely hold a clean one.
+    count = min(count, 12 * 2 ** max(size, 3))
     exact = count if sample.direct else count // 2 if 2 * size < n and size < 30 else 0
     points, picks = np.zeros((count, size)), rng.integers(n, size=(exact, size))
     if exact:

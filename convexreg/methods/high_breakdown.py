@@ -123,14 +123,14 @@ def pense(
     alpha: float | None = None,
     *,
     l1_ratio: float = 0.75,
-    breakdown: float = 0.25,
+    breakdown: float = 0.35,
     standardize: bool | str = "robust",
 ) -> Model:
     """The penalised elastic net S estimator, of Cohen Freue, Kepplinger and others.
 
     >>> import convexreg as cr
     >>> cr.methods.pense(standardize=False)
-    Model(SScale(0.25), ElasticNet(l1_ratio=0.75))
+    Model(SScale(0.35), ElasticNet(l1_ratio=0.75))
     """
     penalty = ElasticNet(alpha, l1_ratio, scale=penalty_scale(standardize))
     return Model(SScale(breakdown), penalty, standardize=standardize)

@@ -89,6 +89,7 @@ def refine(
     """Give each member its opening, then steps until its objective falls by less than ``tol``."""
     residuals, u, rows, spare = by_row[0], by_row[1], by_row[2], by_row[3]
     lead = 0 if opening == PLAIN else MEDIAN_STEPS if opening == MEDIAN else 1
+    sweeps = 4 if steps < 2 else 12
     for member in range(len(thetas)):
         theta, value, scale = thetas[member], np.inf, 0.0
         for count in range(-lead, steps + 1):
@@ -119,7 +120,7 @@ def refine(
                 stretch = 1.8 if sample.edge and count > 1 else 1.0
                 _solve(sample, rows, residuals, theta, stretch, spare, by_column)
             else:
-                _sweep(sample, rows, residuals, theta, tol * (loss + penalty), by_column)
+                _sweep(sample, rows, residuals, theta, sweeps, tol * (loss + penalty), by_column)
         values[member] = value
 
 
@@ -168,7 +169,13 @@ def _solve(
 
 @step
 def _sweep(
-    sample: Sample, rows: Array, residuals: Array, theta: Array, enough: float, work: Array
+    sample: Sample,
+    rows: Array,
+    residuals: Array,
+    theta: Array,
+    sweeps: int,
+    enough: float,
+    work: Array,
 ) -> None:
     """Coordinate descent, on columns centred by the rows' weights, until gains are small."""
     Z, means, norms = sample.Z, work[0], work[1]
@@ -180,7 +187,7 @@ def _sweep(
     for j in range(len(theta)):
         norms[j] = -1
     first = 0.0
-    for sweep in range(40):
+    for sweep in range(sweeps):
         gain = 0.0
         for j in range(1, len(theta)):
             if theta[j] == 0 and sweep % 8 != 0:
