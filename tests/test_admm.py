@@ -103,6 +103,16 @@ def test_zero_groups_are_exact_at_any_tolerance(tol):
     assert ((norms == 0) | (norms > 1e-6)).all()
 
 
+@pytest.mark.parametrize("memory", [0, solver.MEMORY])
+def test_a_remembered_answer_serves_only_its_own_weights_and_tolerance(memory, monkeypatch):
+    monkeypatch.setattr(solver, "MEMORY", memory)
+    problem, weights = draw_general(0, "composite", "nested", "none")
+    admm, order, fresh = Admm(problem), [2, 0, 1, 0], Admm(problem).solve(weights).theta
+    admm.solve(weights, tol=0.1)
+    found = problem.objective(admm.solve(weights.take(order)).theta, weights.take(order))
+    np.testing.assert_allclose(found, problem.objective(fresh, weights)[order], rtol=1e-9)
+
+
 def test_constraints_hold_to_rounding_at_a_loose_tolerance():
     problem, weights = draw_general(0, "quantile", "groups", "simplex")
     assert violation(problem, Admm(problem).solve(weights, tol=1e-3).theta) < 1e-13

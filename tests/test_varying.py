@@ -89,7 +89,7 @@ def test_the_verbs_take_its_model_and_design():
 
 @pytest.mark.parametrize(
     "loss",
-    [cr.Squared(), cr.Quantile(0.75), cr.Huber(), cr.Rank(), cr.Power(1.5), cr.ExpSquared(), Cauchy()],
+    [cr.Squared(), cr.Quantile(0.75), cr.Huber(), cr.Rank(), cr.Power(1.5), cr.Tukey(), Cauchy()],
     ids=repr,
 )
 def test_any_loss_finds_the_functions(loss):

@@ -19,7 +19,7 @@ from convexreg.core.errors import SolveError
 from convexreg.core.types import Array
 from convexreg.solvers.admm import penalty_rows
 from convexreg.solvers.admm.lagrangian import Lagrangian
-from convexreg.solvers.admm.proximal import respond
+from convexreg.solvers.admm.proximal import respond, work_and_force
 from convexreg.solvers.admm.splitting import Splitting, degree
 
 #: The relative error in a row that is put down to rounding.
@@ -123,14 +123,12 @@ class Multipliers:
 
     def scales(self) -> Scales:
         state, splitting = self.state, self.splitting
-        theta, base = state.theta, splitting.base
+        theta = state.theta
         point = max(1.0, sqrt(theta @ theta))
-        force = splitting.terms.mass * np.abs(state.response.dual)
-        smooth = np.abs(splitting.ridge * theta) + np.abs(splitting.linear)
-        objective = force @ np.minimum(np.abs(state.z), point) + smooth @ np.abs(theta)
+        rows = splitting.terms.mass, state.response.dual, state.z, splitting.base
+        objective, noise = work_and_force(*rows, splitting.ridge, splitting.linear, theta, point)
         # At a perfect fit there is no objective to be relative to.
         objective += max(1e-7 ** degree(splitting.problem.loss), 1e-20)
-        noise = force[:base].sum() + force[base:].max() + smooth.max()
         return Scales(point, objective, ROUNDING * noise * sqrt(len(theta)))
 
     def iterate(self, tol: float) -> bool:

@@ -210,6 +210,31 @@ def weighted_change(mass: Array, direction: Array, after: Array, before: Array) 
     return total
 
 
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def work_and_force(
+    mass: Array,
+    dual: Array,
+    z: Array,
+    base: int,
+    ridge: Array,
+    linear: Array,
+    theta: Array,
+    reach: float,
+) -> tuple[float, float]:
+    """The sum of every term's force times its row, up to ``reach``; and the force on one entry."""
+    work = loss = penalty = smooth = 0.0
+    for i in range(len(z)):
+        work += mass[i] * abs(dual[i]) * min(abs(z[i]), reach)
+    for i in range(base):
+        loss += mass[i] * abs(dual[i])
+    for i in range(base, len(z)):
+        penalty = max(penalty, mass[i] * abs(dual[i]))
+    for j in range(len(theta)):
+        force = abs(ridge[j] * theta[j]) + abs(linear[j])
+        work, smooth = work + force * abs(theta[j]), max(smooth, force)
+    return work, loss + penalty + smooth
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def line_search(
     terms: Terms,

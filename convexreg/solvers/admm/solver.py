@@ -1,5 +1,7 @@
 """The solver for every subproblem of built-in atoms and linear constraints."""
 
+from typing import Any
+
 import numpy as np
 
 from convexreg.core.atoms import Abs, Check, Huber, Pairwise, Power, Square
@@ -10,7 +12,7 @@ from convexreg.solvers.admm.splitting import Splitting
 
 #: The certified relative error at full accuracy.
 FULL_ACCURACY = 1e-10
-#: The bytes that are spent on remembering the multipliers of recent solutions.
+#: The bytes that are spent on remembering recent solutions.
 MEMORY = 1 << 24
 
 
@@ -52,34 +54,44 @@ class Admm(Solver):
         super().__init__(problem)
         self.splitting = Splitting(problem)
         self.method = Multipliers(self.splitting)
-        #: By solution. An outer loop comes back to each member's own, after solving the others.
-        self.multipliers: dict[bytes, Array] = {}
+        #: Recent points and their multipliers, both by the point and by the weights that it solves.
+        self.known: dict[Any, tuple[Array, Array]] = {}
 
     def solve(self, weights: Weights, start: Array | None = None, tol: float = 0.0) -> Solution:
-        splitting, state, region = self.splitting, self.method.state, self.problem.region
-        starts = [] if start is None else np.atleast_2d(start) / splitting.unit
+        unit, region = self.splitting.unit, self.problem.region
+        starts = [] if start is None else np.atleast_2d(start) / unit
         tol = max(tol, FULL_ACCURACY)
         theta = np.empty((weights.size, self.problem.design.size))
         converged = np.empty(weights.size, bool)
         for member in range(weights.size):
-            splitting.load(weights.take(slice(member, member + 1)))
             hint = starts[member] if member < len(starts) else None
-            if hint is not None:
-                state.u[:] = self.multipliers.get(hint.tobytes(), state.u)
-            had_hint = hint is not None or self.method.is_warm
-            converged[member] = self.method.solve(hint, tol) or (
-                had_hint and self.method.solve(None, tol)
-            )
-            theta[member] = state.theta * splitting.unit
-            if converged[member]:
-                self.remember(state.theta, state.u)
+            converged[member] = self.solve_one(weights.take(slice(member, member + 1)), hint, tol)
+            theta[member] = self.method.state.theta * unit
         theta = np.clip(np.where(np.isinf(weights.l1), 0, theta), region.lower, region.upper)
         return Solution(theta, converged, None, self.duals(), splitting.multipliers(state.u))
 
-    def remember(self, theta: Array, u: Array) -> None:
-        self.multipliers[theta.tobytes()] = u.copy()
-        if len(self.multipliers) * (theta.nbytes + u.nbytes) > MEMORY:
-            del self.multipliers[next(iter(self.multipliers))]
+    def solve_one(self, weights: Weights, hint: Array | None, tol: float) -> bool:
+        """Move the state to one member's minimum.
+
+        An outer loop comes back to a member's own point after solving the others. Where a concave
+        penalty is flat or linear, it also asks for the same weights again and again.
+        """
+        method, state, known = self.method, self.method.state, self.known
+        self.splitting.load(weights)
+        parts = weights.rows, weights.l1, weights.ridge, self.splitting.linear, *weights.blocks
+        key = tol, *(part.tobytes() for part in parts)
+        if key in known:
+            state.theta, state.u = (part.copy() for part in known[key])
+            return True
+        if hint is not None and hint.tobytes() in known:
+            state.u = known[hint.tobytes()][1].copy()
+        had_hint = hint is not None or method.is_warm
+        if not (method.solve(hint, tol) or (had_hint and method.solve(None, tol))):
+            return False
+        known[key] = known[state.theta.tobytes()] = state.theta.copy(), state.u.copy()
+        while len(known) * (state.theta.nbytes + state.u.nbytes) > MEMORY:
+            del known[next(iter(known))]
+        return True
 
     def duals(self) -> Array | None:
         if not isinstance(self.problem.loss, Check | Pairwise):
