@@ -45,7 +45,9 @@ def fit(
         What solves each convex subproblem: ``"auto"`` (the fastest exact route),
         ``"handwritten"`` (the same without CVXPY), ``"cvxpy"``, or one solver or back end by name.
     algorithm
-        The outer step: ``"mm"`` takes tangents. The classic rivals are for comparison.
+        The outer step: ``"mm"`` takes tangents. The classic rivals are for comparison: ``"lqa"``,
+        ``"perturbed_lqa"``, ``"dca"``, ``"qicd"``, ``"greedy_cd"``, ``"bcgd"``, ``"pg"`` and
+        ``"apg"``.
     start
         A `Fit` or coefficients, in place of the default starts.
     tol
