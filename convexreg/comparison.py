@@ -47,7 +47,7 @@ class Crosscheck:
         return "The routes agree." if self.agrees else "The routes DISAGREE."
 
     def _formatted(self) -> pd.DataFrame:
-        formats = dict.fromkeys(self.table.select_dtypes(float), "{:.1e}")
+        formats: dict[Any, str] = dict.fromkeys(self.table.select_dtypes(float), "{:.1e}")
         formats |= {"objective": "{:.10g}", "seconds": "{:.4f}"}
         columns = {k: self.table[k].map(v.format, na_action="ignore") for k, v in formats.items()}
         return self.table.assign(**columns).rename_axis(None)

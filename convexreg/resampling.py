@@ -193,7 +193,7 @@ class _Plan:
     def estimate(self, model: Model, data: Data, rows: Array) -> tuple[Fit, Any]:
         """The fit to data that are these rows of the whole, and the strength chosen for it."""
         X = data.X if data.names is None else pd.DataFrame(data.X, columns=list(data.names))
-        options = self.options | {"sample_weight": data.weights}
+        options: dict[str, Any] = self.options | {"sample_weight": data.weights}
         if not self.tuned:
             return fit(model, X, data.y, **options), None
         if self.folds is not None:

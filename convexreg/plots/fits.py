@@ -13,6 +13,7 @@ from convexreg.outliers import CUTOFF
 from convexreg.plots.style import (
     COLORS,
     GREY,
+    Style,
     axes,
     legend_above,
     legend_beside,
@@ -45,7 +46,7 @@ def coefficients(fits: Any, *, max_names: int = 25, ax: Axes | None = None) -> A
     shown = _largest(np.abs(vectors).max(axis=0), max_names)
     grow, ax = ax is None, axes(ax)
     for k, (label, vector) in enumerate(zip(fits, vectors, strict=True)):
-        style = series(k) | {"linestyle": "none", "markersize": 5}
+        style: Style = series(k) | {"linestyle": "none", "markersize": 5}
         x, y = vector[shown], np.arange(len(shown)) + 0.6 * ((k + 0.5) / len(fits) - 0.5)
         ax.plot(x[x != 0], y[x != 0], label=short(label), **style)
         ax.plot(x[x == 0], y[x == 0], markerfacecolor="white", **style)
@@ -102,7 +103,7 @@ def descent(fits: Any, *, excess: bool = False, ax: Axes | None = None) -> Axes:
     floor = 1e-15 * abs(least) or 1e-300
     for k, (label, fit) in enumerate(fits.items()):
         values = np.maximum(fit.history - least, floor) if excess else fit.history
-        style = series(k) | {"markersize": 4, "markevery": max(len(values) // 25, 1)}
+        style: Style = series(k) | {"markersize": 4, "markevery": max(len(values) // 25, 1)}
         ax.plot(np.arange(1, len(values) + 1), values, label=short(label), **style)
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
     ax.set(xlabel="step", ylabel="objective above the lowest" if excess else "objective")
@@ -141,11 +142,16 @@ def outliers(fit: Any, X: Any, *, max_names: int = 8, ax: Axes | None = None) ->
     ax = axes(ax)
     for label, (kind, color, marker) in kinds.items():
         if count := np.count_nonzero(kind := kind & counted):
-            style = {"color": color, "marker": marker, "linewidths": 0, "rasterized": count > 5000}
+            style: Style = {
+                "color": color,
+                "marker": marker,
+                "linewidths": 0,
+                "rasterized": count > 5000,
+            }
             ax.scatter(
                 x[kind], y[kind], 30 if count < 1000 else 8, label=f"{label} ({count:,})", **style
             )
-    line = {"color": "black", "linestyle": ":", "linewidth": 0.8}
+    line: Style = {"color": "black", "linestyle": ":", "linewidth": 0.8}
     ax.axvline(edge, **line)
     for level in -CUTOFF, CUTOFF:
         ax.axhline(level, **line)

@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection
 from sklearn.isotonic import isotonic_regression
 
 from convexreg.core.types import Array
-from convexreg.plots.style import COLORS, GREY, axes, legend_above, plain, short
+from convexreg.plots.style import COLORS, GREY, Style, axes, legend_above, plain, short
 from convexreg.results import Path, Tuning, column_labels
 
 
@@ -103,7 +103,7 @@ def tuning(result: Tuning, *, ax: Axes | None = None) -> Axes:
     _strength_axis(ax, alphas, names[0])
     ax.plot(alphas, scores, color=COLORS[0], marker="o", markersize=2.5)
     if (errors := result.standard_errors) is not None:
-        band = {"color": COLORS[0], "alpha": 0.2, "linewidth": 0}
+        band: Style = {"color": COLORS[0], "alpha": 0.2, "linewidth": 0}
         ax.fill_between(
             alphas, scores - errors, scores + errors, label="± 1 standard error", **band
         )
@@ -177,7 +177,7 @@ def _map(ax: Axes, grid: Array, names: list[str], scores: Array, chosen: Any, la
     for axis, values in (ax.xaxis, table.columns), (ax.yaxis, table.index):
         ticks = range(0, len(values), -(-len(values) // 6))
         axis.set_ticks(ticks, [f"{values[k]:.2g}" for k in ticks])
-    place = table.columns.get_loc(chosen[0]), table.index.get_loc(chosen[1])
+    place: Any = table.columns.get_loc(chosen[0]), table.index.get_loc(chosen[1])
     ax.plot(*place, "*", color="white", markeredgecolor="black", markersize=15)
     title = "chosen: " + ", ".join(f"{alpha:.3g}" for alpha in chosen)
     ax.set_title(

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from convexreg.plots.style import axes, legend_beside, plain, rows, series, short
+from convexreg.plots.style import Style, axes, legend_beside, plain, rows, series, short
 
 
 def study(result: Any, metric: str | None = None, *, ax: Axes | None = None, **where: Any) -> Axes:
@@ -32,7 +32,9 @@ def study(result: Any, metric: str | None = None, *, ax: Axes | None = None, **w
     """
     table = _chosen(result.table, metric, where)
     settings = table.iloc[:, : table.columns.get_loc("method")]
-    varying = [name for name in settings if settings[name].astype(str).nunique(dropna=False) > 1]
+    varying: list[Any] = [
+        name for name in settings if settings[name].astype(str).nunique(dropna=False) > 1
+    ]
     label = plain(table["metric"].iloc[0]) + " (mean ± 2 Monte Carlo errors)"
     methods = table.groupby("method", sort=False)
     grow, ax = ax is None, axes(ax)
@@ -40,7 +42,7 @@ def study(result: Any, metric: str | None = None, *, ax: Axes | None = None, **w
     if len(varying) == 1 and settings[varying[0]].dtype.kind in "iuf":
         for k, (method, own) in enumerate(methods):
             own = own.sort_values(varying[0])
-            style = series(k) | {"capsize": 2, "markersize": 5, "label": short(method)}
+            style: Style = series(k) | {"capsize": 2, "markersize": 5, "label": short(method)}
             ax.errorbar(own[varying[0]], own["mean"], 2 * own["mc_error"], **style)
         if (values := settings[varying[0]].dropna().unique()).size <= 5:
             ax.set_xticks(values)

@@ -5,6 +5,9 @@ from typing import Any
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
+#: Keywords for one of matplotlib's drawing methods.
+Style = dict[str, Any]
+
 #: Okabe and Ito's colours, which colour-blind readers can tell apart, less their pale yellow:
 #: blue, vermilion, green, purple, orange, sky blue, black.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -35,7 +38,7 @@ def short(name: Any, width: int = 28) -> str:
     return plain(name if len(name) <= width else f"{name[: width - 9]}…{name[-8:]}")
 
 
-def series(index: int) -> dict[str, Any]:
+def series(index: int) -> Style:
     """The style of one among several series, which differ in more than colour."""
     return {
         "color": COLORS[index % len(COLORS)],

@@ -11,7 +11,7 @@ from scipy import stats
 
 from convexreg.core.atoms import Pairwise
 from convexreg.core.types import Array
-from convexreg.plots.style import COLORS, DASHES, GREY, axes, legend_above, short
+from convexreg.plots.style import COLORS, DASHES, GREY, Style, axes, legend_above, short
 from convexreg.terms.base import (
     ConcaveLoss,
     ConcaveVectorLoss,
@@ -21,7 +21,7 @@ from convexreg.terms.base import (
     Shrinkage,
 )
 
-Curve = Callable[[Array], Array]
+Curve = Callable[[Array], Any]
 
 #: A loss that ties the rows together is drawn in one residual, with the others held at these.
 _OTHERS = stats.norm.ppf(np.arange(1, 200) / 200)
@@ -102,7 +102,7 @@ def _draw(terms: Any, at: float | None, limit: float | None, ax: Axes, derivativ
         return y
 
     for k, (label, graph) in enumerate(zip(terms, graphs, strict=True)):
-        style = {"color": COLORS[k % len(COLORS)], "linestyle": DASHES[k % len(DASHES)]}
+        style: Style = {"color": COLORS[k % len(COLORS)], "linestyle": DASHES[k % len(DASHES)]}
         ax.plot(x, drawn(graph.value), linewidth=2, label=short(label, 40), **style)
     # A majorizer soon leaves the picture; the terms set its range.
     low, high = ax.get_ylim()
