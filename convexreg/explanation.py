@@ -93,8 +93,8 @@ def explain(
         problem = objective.problem
     weights = objective.tangent(None, strengths)
 
-    route = task.loop.router.route
-    reasons = {kind.name: kind.declines(problem, weights) for kind in route}
+    router = task.loop.router
+    reasons = {kind.name: router.objection(kind, problem, weights) for kind in router.route}
     takers = [name for name, reason in reasons.items() if not reason]
     return Explanation(
         convex=task.model.convex,

@@ -50,10 +50,11 @@ def test_slopes(term, truth, ax):
 
 
 @pytest.mark.parametrize(
-    "term", [cr.ErrorsInVariables(), cr.Huber([1, 2]), cr.Prior([1], 1, 1), "lasso", []]
+    "term",
+    [cr.ErrorsInVariables(), cr.Huber([1, 2]), cr.Trimmed(30), cr.Prior([1], 1, 1), "lasso", []],
 )
 def test_terms_without_a_shape_are_refused(term, ax):
-    with pytest.raises((TypeError, ValueError), match=r"ErrorsInVariables|Huber|terms"):
+    with pytest.raises((TypeError, ValueError), match=r"ErrorsInVariables|Huber|Trimmed|terms"):
         cr.plots.shape(term, ax=ax)
 
 

@@ -20,6 +20,7 @@ from convexreg.terms.base import (
     Penalty,
     Shrinkage,
 )
+from convexreg.terms.robust import Trimmed
 
 Curve = Callable[[Array], Any]
 
@@ -185,6 +186,8 @@ def _at_unit_scale(term: Any) -> Any:
 def _loss_graph(loss: Any) -> _Graph:
     if any(np.ndim(getattr(loss, name)) for name in loss.per_row):
         raise ValueError(f"{type(loss).__name__} differs from row to row, so it has no one shape.")
+    if isinstance(loss, Trimmed) and (loss.h or 0) > 1:
+        raise ValueError("Trimmed: to be drawn, h must be a fraction of the rows, not a count.")
     if isinstance(loss, ConcaveLoss):
         value, weight = (lambda r: loss.value(r**2)), (lambda r: loss.slope(r**2))
     elif isinstance(loss, ConcaveVectorLoss) or isinstance(loss.atom(), Pairwise):

@@ -50,15 +50,20 @@ class Router:
             solver = self._solvers[kind] = guarded(kind, problem)
         return solver
 
+    def objection(self, kind: type[Solver], problem: Subproblem, weights: Weights) -> str | None:
+        """Why this route does not ask a solver, or None if it does."""
+        reason = kind.declines(problem, weights)
+        if not reason and Cvxpy in self.route and kind.is_slow(problem, weights):
+            return "CVXPY is faster on this problem"
+        return reason
+
     def solve(
         self, problem: Subproblem, weights: Weights, start: Array | None = None, tol: float = 0.0
     ) -> Solution:
         solution, reasons = None, []
         for kind in self.route:
-            if reason := kind.declines(problem, weights):
+            if reason := self.objection(kind, problem, weights):
                 reasons.append(f"{kind.name}: {reason}")
-                continue
-            if Cvxpy in self.route and kind.is_slow(problem, weights):
                 continue
             solver = self.solver(kind, problem)
             self.used = kind.name
