@@ -68,7 +68,8 @@ class Admm(Solver):
             converged[member] = self.solve_one(weights.take(slice(member, member + 1)), hint, tol)
             theta[member] = self.method.state.theta * unit
         theta = np.clip(np.where(np.isinf(weights.l1), 0, theta), region.lower, region.upper)
-        return Solution(theta, converged, None, self.duals(), splitting.multipliers(state.u))
+        multipliers = self.splitting.multipliers(self.method.state.u)
+        return Solution(theta, converged, None, self.duals(), multipliers)
 
     def solve_one(self, weights: Weights, hint: Array | None, tol: float) -> bool:
         """Move the state to one member's minimum.
