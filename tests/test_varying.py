@@ -142,6 +142,12 @@ def test_a_huge_effect_does_not_hide_a_modest_one():
     assert quick(cr.Squared(), alphas=None).fit(X, y + 1e5 * X.u * X.a).structure_.tolist() == TRUTH
 
 
+def test_least_squares_selects_nothing_from_noise_that_outliers_dominate():
+    X, _, rng = draw(n=300)
+    y = rng.normal(size=300) * np.where(np.arange(300) < 75, 1e3, 1)
+    assert set(quick(cr.Squared(), alphas=None).fit(X, y).structure_) == {"zero"}
+
+
 def test_an_outlier_counts_by_its_sign():
     X, y, _ = draw()
     near, far = (quick().fit(X, y.where(y.index != 0, size)) for size in (1e2, 1e12))

@@ -8,10 +8,10 @@ import pandas as pd
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from convexreg.core.atoms import Check
-from convexreg.core.data import as_floats, check_data, check_design, dense
+from convexreg.core.data import Data, as_floats, check_data, check_design, dense
 from convexreg.core.types import Array, Matrix
 from convexreg.estimators.base import Estimator
+from convexreg.estimators.noise_grid import noise_grid
 from convexreg.estimators.splines import Expansion
 from convexreg.model import Model
 from convexreg.terms.base import Loss, Shrinkage
@@ -19,9 +19,6 @@ from convexreg.terms.errors_in_variables import ErrorsInVariables
 from convexreg.terms.losses import CompositeQuantile
 from convexreg.terms.penalties import SCAD
 from convexreg.tuning import tune
-
-#: The ends of each strength's grid, in standard errors of the loss's slope for an idle column.
-GRID_ENDS = 30.0, 0.9
 
 
 class VaryingCoefficient(Estimator):
@@ -124,7 +121,7 @@ class VaryingCoefficient(Estimator):
             sample_weight=data.weights,
             criterion=self.criterion or ("cv" if by_folds else "bic"),
             groups=groups,
-            alphas=self._grid(int(np.count_nonzero(data.weights))),
+            alphas=self._grid(model, design, data),
             **{name: getattr(self, name) for name in shared},
         )
         validate_data(self, X, skip_check_array=True)
@@ -163,18 +160,13 @@ class VaryingCoefficient(Estimator):
         whole, varying = expansion.groups()
         return Model(self.loss, penalty.replace(groups=whole) + penalty.replace(groups=varying))
 
-    def _grid(self, n: int) -> Any:
-        """Strengths that span the noise, so that a huge effect cannot hide a modest one."""
+    def _grid(self, model: Model, design: pd.DataFrame, data: Data) -> Any:
         if self.alphas is not None:
             return self.alphas
         if self.penalty.alpha is not None:
             return [self.penalty.alpha]
         check_scalar(self.n_alphas, "n_alphas", Integral, min_val=2)
-        noise, loss = 1.0, self.loss
-        if loss.degree == 1 and isinstance(atom := loss.atom(), Check):
-            covariances = np.minimum.outer(atom.taus, atom.taus) - np.outer(atom.taus, atom.taus)
-            noise = loss.multiple * np.sqrt(covariances.sum())
-        return np.geomspace(*GRID_ENDS, self.n_alphas) * noise / np.sqrt(n)
+        return noise_grid(model, design, data.y, data.weights, self.n_alphas)
 
     def coef_at(self, u: Any) -> Array:
         """The coefficients at values of the index: a row a point, a column a covariate."""
