@@ -54,8 +54,8 @@ def test_a_summed_loss_in_rounded_figures():
 def test_mistakes_with_the_intercept(model):
     X, y = data()
     without = cr.fit(model.with_params(fit_intercept=False), X, y)
-    assert cr.verify(model, X, y, without.coef).causes == ("missing intercept",)
-    assert cr.verify(model, X, y, without).causes == ("missing intercept",)
+    assert cr.verify(model, X, y, without.coef).causes[0] == "missing intercept"
+    assert cr.verify(model, X, y, without).causes[0] == "missing intercept"
     fit = cr.fit(model, X, y)
     assert cr.verify(model, X, y, fit.coef, 0).causes == ("missing intercept",)
     assert cr.verify(model, X, y, fit.coef, fit.intercept + 1).causes == ("wrong intercept",)
@@ -68,6 +68,9 @@ def test_a_penalised_intercept(model):
     wide = cr.fit(model.with_params(fit_intercept=False), np.column_stack([X, np.ones(N)]), y).coef
     assert cr.verify(model, X, y, wide[:-1], wide[-1]).causes == ("penalised intercept",)
     assert cr.verify(model, X, y, wide[:-1]).causes == ("penalised intercept",)
+    y = y - 4.3
+    wide = cr.fit(model.with_params(fit_intercept=False), np.column_stack([X, np.ones(N)]), y).coef
+    assert "penalised intercept" in cr.verify(model, X, y, wide[:-1], wide[-1]).causes
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)

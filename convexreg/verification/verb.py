@@ -84,7 +84,7 @@ def verify(
     if found.status in ("improvable", "infeasible") and not found.is_saddle:
         # The caller may change the arrays before the reason is read.
         data = replace(objective.data, X=objective.data.X.copy(), y=objective.data.y.copy())
-        diagnosis = partial(diagnose, objective.model, data, claim, found.gap, tol)
+        diagnosis = partial(diagnose, objective.model, data, claim, tol)
     return Verdict(
         found.status, value, found.gap, better, zero, nonzero, found.broken, task.model, diagnosis
     )
