@@ -50,7 +50,7 @@ class DensityPower(HighBreakdown):
     def sigma(self, u: Array, weights: Array) -> Array:
         """The best σ for each member's squared residuals."""
         scales = np.empty(len(u))
-        arrays = np.require(u, float, "CW"), np.require(weights, float, "CW")
+        arrays = np.require(u, float, ["C", "W"]), np.require(weights, float, ["C", "W"])
         divergence_scales(*arrays, float(self.a), float(self.floor), scales)
         return scales
 

@@ -50,7 +50,7 @@ class Tukey(HighBreakdown, ConcaveLoss):
     [2.0]
     """
 
-    c: float = 4.685
+    c: Any = 4.685
     scale: Any = "auto"
 
     automatic: ClassVar = {"scale": SFitScale()}
@@ -79,7 +79,13 @@ class Tukey(HighBreakdown, ConcaveLoss):
 def _each(kernel: Callable[..., None], u: Array, weights: Array, share: float) -> tuple[Array, ...]:
     """A scale of each member, and its gradient."""
     totals, rows = np.empty(len(u)), np.empty(u.shape)
-    kernel(np.require(u, float, "CW"), np.require(weights, float, "CW"), share, totals, rows)
+    kernel(
+        np.require(u, float, ["C", "W"]),
+        np.require(weights, float, ["C", "W"]),
+        share,
+        totals,
+        rows,
+    )
     return totals, rows
 
 

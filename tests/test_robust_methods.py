@@ -1,0 +1,103 @@
+"""The robust methods against their own recipes, and under contamination."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.linear_model import Lasso
+
+import convexreg as cr
+from benchmarks.robustness import COEF, tuned
+from convexreg.studies import linear
+from tests.reference import load
+from tests.samples import base
+
+HIGH_BREAKDOWN = ["sparse_lts", "mm_lasso", "esl_lasso", "pense"]
+
+
+@pytest.mark.parametrize("name", [*HIGH_BREAKDOWN, "doubly_adaptive", "lts_garrote"])
+def test_a_fifth_of_bad_leverage_rows(name):
+    assert np.sum((tuned(name, 4, 0.2) - COEF) ** 2, axis=1).max() < 1
+    assert np.sum((tuned("lasso", 4, 0.2) - COEF) ** 2, axis=1).min() > 3
+
+
+@pytest.mark.parametrize("name", [*HIGH_BREAKDOWN, "tukey_lasso", "adaptive_mm_bridge"])
+def test_the_ten_bad_rows_of_hawkins_bradu_and_kass(name):
+    _, X, y, _ = load("hbk_mm")
+    fit = cr.tune(getattr(cr.methods, name)(), X, y, n_alphas=20).best
+    assert np.flatnonzero(np.abs(fit.residuals) > 4).tolist() == list(range(10))
+
+
+@pytest.mark.parametrize("name", ["mm_lasso", "esl_lasso", "doubly_adaptive", "m_garrote"])
+def test_wide_contaminated_data(name):
+    rng = np.random.default_rng(0)
+    sample = linear(rng, 80, np.r_[2, -2, 2, 2, np.zeros(146)], correlation=0, sigma=0.5)
+    sample.X[:5], sample.y[5:10] = rng.normal(5, 5, (5, 150)), 40
+    fit = cr.tune(getattr(cr.methods, name)(), sample.X, sample.y, n_alphas=20).best
+    assert np.sum((fit.coef - sample.coef) ** 2) < 0.3
+
+
+@pytest.mark.parametrize("name", ["mm_lasso", "esl_lasso"])
+def test_a_bounded_loss_keeps_many_strong_effects(name):
+    sample = linear(np.random.default_rng(0), 100, np.r_[np.full(20, 3), np.zeros(5)])
+    sample.y[:20] += 500
+    fit = cr.tune(getattr(cr.methods, name)(), sample.X, sample.y, n_alphas=20).best
+    assert fit.coef[:20].all()
+
+
+def dirty(seed):
+    X, y, _ = base(seed)
+    y[:6] += 12
+    return X, y
+
+
+def test_reweighted_sparse_lts_is_a_lasso_on_the_raw_fits_inliers():
+    X, y = dirty(1)
+    r = cr.fit(cr.methods.sparse_lts(0.1, reweighted=False, standardize=False), X, y).residuals
+    best, z = np.argsort(r**2)[:45], stats.norm.ppf(105 / 120)
+    scale = r[best].std() / np.sqrt(1 - 2 * 60 / 45 * z * stats.norm.pdf(z))
+    kept = np.abs(r - r[best].mean()) <= 2.2414 * scale
+    fit = cr.fit(cr.methods.sparse_lts(0.1, standardize=False), X, y)
+    np.testing.assert_array_equal(fit.model.row_weights, kept)
+    np.testing.assert_allclose(fit.coef, Lasso(0.1, tol=1e-12).fit(X[kept], y[kept]).coef_)
+
+
+@pytest.mark.parametrize("power", [1.0, 2.0])
+def test_mean_shift_is_a_lasso_on_slopes_and_shifts(power):
+    X, y = dirty(2)
+    pilot = cr.fit(cr.Model(cr.Trimmed(33)), X, y)
+    k = 2.5 * np.sqrt(2 * cr.fit(cr.Model(cr.SScale()), X, y).objective)
+    coef, b0, shifts = cp.Variable(4), cp.Variable(), cp.Variable(60)
+    prices = np.minimum(k * (k / np.abs(pilot.residuals)) ** power, 1e3)
+    loss = cp.sum_squares(y - b0 - X @ coef - shifts) / 2 + prices @ cp.abs(shifts)
+    least = cp.Problem(cp.Minimize(loss / 60 + 0.05 * cp.norm1(coef / pilot.coef))).solve(
+        "CLARABEL"
+    )
+    fit = cr.fit(cr.methods.mean_shift(0.05, power=power), X, y)
+    assert fit.objective == pytest.approx(least, rel=1e-6)
+
+
+def test_the_garrote_shrinks_least_squares_by_factors():
+    X, y, _ = base(3)
+    X[:, 2] += 3 * X[:, 0]
+    pilot = np.linalg.lstsq(np.c_[np.ones(60), X], y)[0][1:]
+    factors, b0 = cp.Variable(4, nonneg=True), cp.Variable()
+    loss = cp.sum_squares(y - b0 - (X * pilot) @ factors) / 120
+    least = cp.Problem(cp.Minimize(loss + 0.02 * cp.sum(factors))).solve("CLARABEL")
+    fit = cr.fit(cr.methods.garrote(0.02), X, y)
+    assert fit.objective == pytest.approx(least, rel=1e-7)
+    assert (fit.coef * pilot >= 0).all()
+
+
+def test_doubly_adaptive_drops_both_kinds_of_outlier_and_few_others():
+    X, y, _ = base(4, n=400)
+    y[:20] += 30
+    X[20:40, 3] += 30
+    weights = cr.fit(cr.methods.doubly_adaptive(0.01), X, y).model.row_weights
+    assert not weights[:40].any()
+    assert weights[40:].mean() > 0.97
+
+
+def test_the_universal_strength():
+    fit = cr.fit(cr.methods.universal_lad_lasso(), *dirty(5))
+    assert fit.model.penalty.alpha == pytest.approx(np.sqrt(2 * np.log(4) / 60))
