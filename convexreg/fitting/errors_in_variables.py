@@ -156,7 +156,8 @@ class ConvexConcave(Tangent):
             self.router.solve(*self.subproblem(point, strength), point, self.tol)
             for point, strength in zip(points[:, None], strengths[:, None], strict=True)
         ]
-        return Solution(*(np.concatenate([step[k] for step in steps]) for k in (0, 1)))  # type: ignore[misc]
+        converged = np.concatenate([step.converged for step in steps])
+        return Solution(np.concatenate([step.theta for step in steps]), converged)
 
     def subproblem(self, theta: Array, strengths: Array) -> tuple[Subproblem, Weights]:
         return self.objective.majorizer(theta, strengths)
