@@ -1,8 +1,8 @@
 """The few columns on which a robust pilot is fitted when the data are too wide for all.
 
 A high-breakdown lasso would be the obvious pilot, but on wide data its path jumps from the empty
-model to an overfitted one. Convex fits on rows that are cleaned in turn do far better: a LAD-lasso
-without the leverage points shows the outliers, and least squares with MCP selects without them.
+model to an overfitted one. Fits on rows that are cleaned in turn do far better: a LAD or trimmed
+lasso of fixed strength shows the outliers, and least squares with MCP selects without them.
 """
 
 from typing import Any
@@ -14,21 +14,23 @@ from convexreg.results import Fit
 from convexreg.terms.leverage import Leverage
 from convexreg.terms.losses import Absolute, Squared
 from convexreg.terms.penalties import L1, MCP
-from convexreg.terms.robust import SScale
+from convexreg.terms.robust import SScale, Trimmed
 
 #: The cutoffs of successive cleanings, in robust scales. Many outliers inflate the first scale.
-CHAINS = (2.5, 2.5), (1.0, 2.0, 2.5)
+LENIENT, STRICT = (2.5, 2.5), (1.0, 2.0, 2.5)
 
 
 def screened(context: Any) -> Array:
     """A mask of the columns that are worth a pilot's while."""
     (n, p), weights = context.data.X.shape, context.data.weights
     model = context.model.unchecked(constraints=context.stated, standardize="robust")
-    penalty, leverage = L1(float(np.sqrt(np.log(p + 1) / (2 * n)))), Leverage(0.99, 8.0)
-    first = context.fit(model.unchecked(loss=Absolute(), penalty=penalty, row_weights=leverage))
+    alpha = float(np.sqrt(np.log(p + 1) / (2 * n)))
+    median = model.unchecked(loss=Absolute(), penalty=L1(alpha), row_weights=Leverage(0.99, 8.0))
+    first = context.fit(median)
+    # Distances miss the rows that stand out in a few columns only, which trimming may catch.
+    trimmed = first.model.unchecked(loss=Trimmed(), penalty=L1(alpha * context.spread / 3))
     ends = []
-    for chain in CHAINS:
-        fit = first
+    for fit, chain in (first, LENIENT), (first, STRICT), (context.fit(trimmed), LENIENT):
         for cutoff in chain:
             sizes = np.abs(fit.residuals)
             kept = first.model.row_weights * (sizes <= cutoff * context.scale_of(fit))
