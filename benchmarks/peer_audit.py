@@ -7,45 +7,46 @@ import subprocess
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from importlib import import_module, metadata
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from sklearn import datasets, linear_model
+from sklearn import datasets
 
 import convexreg as cr
 from benchmarks import data
+from benchmarks.audited import PEERS, Peer
 from benchmarks.report import Row, Table, render
 from benchmarks.routes import Missing
-from convexreg import conventions
 from convexreg.core.types import Array
 
 SHARES = (0.1, 0.01)
-LASSO = cr.Model(cr.Squared(), cr.L1())
-MEDIAN = cr.Model(cr.Quantile(0.5), cr.L1())
 
 INTRODUCTION = """\
 # Audit of other libraries
 
-`python -m benchmarks.peer_audit --rscript r-env/bin/Rscript` writes this page. Each library runs at its
-default tolerance and iteration limit, and [`verify`](verifying.md) judges the answer against that library's
-own objective. A gap is the objective's relative excess over the minimum; up to 1e-6 it counts as optimal.
-For a non-convex objective, a local minimum counts.
+`python -m benchmarks.peer_audit --rscript r-env/bin/Rscript` writes this page; R needs jsonlite.
+Each library runs at its default tolerance and iteration limit, and [`verify`](verifying.md) judges
+the answer against that library's own objective. A gap is the objective's relative excess over the
+minimum; up to 1e-6 it counts as reached. For a non-convex objective, a local minimum counts.
 
-Defaults trade accuracy for speed, and a gap of 1e-4 seldom matters beside sampling error. Every iterative
-solver here has settings that tighten it. A fit that warned has told its user so, and is counted apart.
+Defaults trade accuracy for speed, and a gap of 1e-4 seldom matters beside sampling error. Each of
+these solvers has settings that tighten it. Five data sets show what can happen, not how often.
 
-The inputs are scikit-learn's diabetes data in raw units, and four simulated sets: 200 by 20 with adjacent
-columns correlated at 0.5, the same at 0.95, the first with y in units 1,000 times as large, and 50 by 100.
-A penalised fit runs at 0.1 and 0.01 of the least strength that zeroes it. An unpenalised fit skips the wide set.
+The inputs are scikit-learn's diabetes data in raw units, and four simulated sets: 200 by 20 with
+adjacent columns correlated at 0.5 ("plain"), the same at 0.95, the first with y divided by 1,000
+("small y"), and 50 by 100 ("wide"). A penalised fit runs at 0.1 and 0.01 of the least strength that
+zeroes its lasso. An unpenalised fit skips the wide set.
 """
+COUNTS = """\
+`warned` and `wrong support` count among the fits that fell short: those that gave a convergence
+warning, and those with a coefficient wrongly zero or non-zero. R's warnings are not collected."""
 CONVENTIONS = """\
-The same number often names another problem. Here each library is given a strength as it stands, on the diabetes
-data, and its answer is verified against mean loss + penalty with a free intercept. These are differences of
-convention, not errors; [Coming from other libraries](coming-from.md) has the conversions.
-"""
+The same number often names another problem. Here each library's answer on the diabetes data is
+verified against mean loss + penalty with a free intercept, at the strength that the library was
+given. These are differences of convention, not errors.
+[Coming from other libraries](coming-from.md) has the conversions."""
 
 
 class Input(NamedTuple):
@@ -76,10 +77,6 @@ def inputs(top: Callable[[Array, Array], float] | None) -> Iterator[Input]:
             yield Input(name, X, y, 0.0, 1.0)
 
 
-def top_of(model: cr.Model, factor: Callable[[int], float] = lambda n: 1) -> Callable[..., float]:
-    return lambda X, y: factor(len(y)) * float(cr.path(model, X, y, n_alphas=1).alphas[0])
-
-
 class Finding(NamedTuple):
     input: Input
     coef: Array
@@ -87,97 +84,6 @@ class Finding(NamedTuple):
     verdict: cr.Verdict
     #: None where the warnings are not seen.
     warned: bool | None
-
-
-class Peer(NamedTuple):
-    package: str
-    call: str
-    top: Callable[[Array, Array], float] | None
-    #: In Python, from the package, X, y and a strength to the fitted object and what `audit` must
-    #: be told. In R, the name of the entry of ``peer_audit.R``.
-    fit: Any
-    #: In R, from X, y and a strength to the peer's model.
-    convention: Callable[..., cr.Model] | None = None
-    #: The model that takes the same strength as it stands, where that is another problem.
-    literal: cr.Model | None = None
-
-
-def _estimator(name: str, *strength: str, **settings: Any) -> Callable[..., Any]:
-    def fit(package: Any, X: Array, y: Array, alpha: float) -> tuple[Any, dict[str, Any]]:
-        kind = getattr(linear_model if package.__name__ == "sklearn" else package, name)
-        return kind(**dict.fromkeys(strength, alpha), **settings).fit(X, y), {}
-
-    return fit
-
-
-def _statsmodels(name: str, package: Any, X: Array, y: Array, alpha: float) -> Any:
-    api = import_module("statsmodels.api")
-    model = getattr(api, name)(y, api.add_constant(X))
-    return (model.fit_regularized(alpha=alpha), {"alpha": alpha}) if alpha else (model.fit(), {})
-
-
-PEERS = [
-    Peer("scikit-learn", "Lasso", top_of(LASSO), _estimator("Lasso", "alpha")),
-    Peer(
-        "scikit-learn", "ElasticNet", top_of(LASSO, lambda n: 2), _estimator("ElasticNet", "alpha")
-    ),
-    Peer(
-        "scikit-learn",
-        "Ridge",
-        top_of(LASSO),
-        _estimator("Ridge", "alpha"),
-        literal=cr.Model(cr.Squared(), cr.Ridge()),
-    ),
-    Peer(
-        "scikit-learn",
-        "QuantileRegressor",
-        top_of(MEDIAN),
-        _estimator("QuantileRegressor", "alpha"),
-    ),
-    Peer("scikit-learn", "HuberRegressor", None, _estimator("HuberRegressor")),
-    Peer(
-        "statsmodels",
-        "OLS.fit_regularized",
-        top_of(LASSO),
-        partial(_statsmodels, "OLS"),
-        literal=LASSO,
-    ),
-    Peer("statsmodels", "QuantReg", None, partial(_statsmodels, "QuantReg")),
-    Peer("statsmodels", "RLM", None, partial(_statsmodels, "RLM")),
-    Peer("skglm", "Lasso", top_of(LASSO), _estimator("Lasso", "alpha")),
-    Peer("skglm", "MCPRegression", top_of(LASSO), _estimator("MCPRegression", "alpha")),
-    Peer(
-        "asgl",
-        'Regressor(model="lm")',
-        top_of(LASSO, lambda n: 2),
-        _estimator("Regressor", "lambda1"),
-        literal=LASSO,
-    ),
-    Peer(
-        "asgl",
-        'Regressor(model="qr")',
-        top_of(MEDIAN),
-        _estimator("Regressor", "lambda1", model="qr"),
-    ),
-    Peer("glmnet", "glmnet", top_of(LASSO), "glmnet", conventions.glmnet, LASSO),
-    Peer("quantreg", "rq", None, "quantreg::rq", lambda X, y, _: conventions.quantreg(X, y)),
-    Peer(
-        "quantreg",
-        'rq(method="lasso")',
-        top_of(MEDIAN, lambda n: 2 * n),
-        "quantreg::lasso",
-        lambda X, y, strength: conventions.quantreg(X, y, lambda_=strength),
-        MEDIAN,
-    ),
-    Peer(
-        "robustHD",
-        "sparseLTS(normalize=FALSE)",
-        top_of(LASSO, lambda n: 2),
-        "robustHD",
-        partial(conventions.robusthd, normalize=False),
-        cr.Model(cr.Trimmed(), cr.L1()),
-    ),
-]
 
 
 def in_python(peer: Peer) -> tuple[str, list[Finding]]:
@@ -251,13 +157,11 @@ def page(peers: Sequence[Peer], rscript: str) -> str:
             model = peer.literal.with_params(penalty__alpha=each.strength)
             verdict = cr.verify(model, each.X, each.y, coef, intercept)
             literal.append(label | {"strength": f"{each.strength:.4g}", "`reason`": verdict.reason})
-    notes = [
-        "`warned` and `wrong support` count among the fits that fell short. R's warnings are not collected."
-    ]
+    notes = [COUNTS]
     notes += [f"Not installed: {', '.join(dict.fromkeys(missing))}."] if missing else []
     tables = (
         Table("Against their own objectives", own, notes),
-        Table("Against ours", literal, [CONVENTIONS.strip()]),
+        Table("Against ours", literal, [CONVENTIONS]),
     )
     sections = (render(table, markdown=True).removeprefix("#") for table in tables if table.rows)
     return "\n".join([INTRODUCTION, *sections])

@@ -21,6 +21,7 @@ MODELS: dict[str, Callable[[int], cr.Model]] = {
     "median lasso": lambda p: cr.Model(cr.Quantile(0.5), cr.L1()),
     "Huber lasso": lambda p: cr.Model(cr.Huber(1.0), cr.L1()),
     "group lasso": lambda p: cr.Model(cr.Squared(), cr.L1(groups=np.arange(p) // 5)),
+    "sum-to-one lasso": lambda p: cr.Model(cr.Squared(), cr.L1(), [cr.Equality(np.ones(p), 1)]),
     "SCAD": lambda p: cr.Model(cr.Squared(), cr.SCAD()),
 }
 
@@ -30,7 +31,7 @@ def cost(options: Namespace) -> Table:
     for n, p in options.sizes or SIZES:
         X, y = data.simulated(n, p, options.correlation, options.seed)
         for name, make in MODELS.items():
-            top = cr.path(make(p), X, y, n_alphas=1).alphas[0]
+            top = cr.path(make(p).with_params(constraints=()), X, y, n_alphas=1).alphas[0]
             model = make(p).with_params(penalty__alpha=top * (0.3 if p > n else 0.1))
             rows.append({"size": f"{n}x{p}", "model": name} | _row(model, X, y, options.budget))
     note = (

@@ -12,6 +12,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.pipeline import make_pipeline
 
 import convexreg as cr
+from benchmarks import audited, peer_audit
 from convexreg import conventions
 from tests import reference
 from tests.samples import base
@@ -221,3 +222,11 @@ def test_skglm():
         cr.audit(parts(losses.Logistic(), penalties.L1(0.1)), X, y)
     with pytest.raises(ValueError, match="weights"):
         cr.audit(skglm.MCPRegression(weights=FACTORS), X, y)
+
+
+def test_the_audit_page_reports_installed_peers_and_names_missing_ones():
+    peers = [peer for peer in audited.PEERS if peer.call in ("Ridge", "glmnet")]
+    page = peer_audit.page(peers, rscript="no-such-program")
+    assert "`Ridge` | 10 of 10" in page
+    assert "a factor of 1/n" in page
+    assert "Not installed: glmnet." in page

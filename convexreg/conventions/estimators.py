@@ -173,7 +173,8 @@ def asgl(estimator: Any, X: Any, y: Any, *, group_index: Any = None) -> Model:
     # The shares of the ridge, the lasso and the group lasso.
     mixes = {"ridge": (2, 0, 0), "lasso": (0, 1, 0), "gl": (0, 0, 1)}
     mixes["sgl"] = 0, estimator.alpha, 1 - estimator.alpha
-    kinds = {None: (0, 0, 0), **mixes, **{f"a{name}": mix for name, mix in mixes.items()}}
+    kinds: dict[Any, Any] = {None: (0, 0, 0)}
+    kinds |= mixes | {f"a{name}": mix for name, mix in mixes.items()}
     kind = estimator.penalization
     ridge, lasso, group = factor * estimator.lambda1 * np.array(choose(kind, "penalization", kinds))
     if group and group_index is None:

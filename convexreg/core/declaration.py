@@ -200,6 +200,8 @@ def _shown(value: Any) -> str:
         return repr(value.tolist())
     if isinstance(value, tuple | np.ndarray | pd.DataFrame) or sparse.issparse(value):
         return f"<array of shape {np.shape(value)}>"
+    if isinstance(value, np.float64):
+        return repr(float(value))
     return getattr(value, "__name__", None) or repr(value)
 
 

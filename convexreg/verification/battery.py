@@ -83,6 +83,7 @@ def fixed_columns(model: Model) -> int | None:
     """The number of columns that a model's arguments tie it to, if they do."""
     for term in (*model.penalties, *model.constraints):
         for name in ("operator", "R", "A", "groups", "weights", "lower", "upper"):
-            if shape := np.shape(getattr(term, name, None)):
+            value: Any = getattr(term, name, None)
+            if shape := np.shape(value):
                 return shape[-1]
     return None

@@ -143,7 +143,8 @@ class Dual:
         return [rows.at(theta) for _, rows in self.parts]
 
     def pull(self, duals: list[Array]) -> Array:
-        return sum(rows.pull(u) for (_, rows), u in zip(self.parts, duals, strict=True))
+        first, *rest = (rows.pull(u) for (_, rows), u in zip(self.parts, duals, strict=True))
+        return sum(rest, first)
 
     def unmet(self, theta: Array, pull: Array) -> Array:
         """What is left of a pull once the separable terms have resisted all they can at θ."""

@@ -25,7 +25,7 @@ MAX_FACTORED = 3000
 class Spring:
     """One function's duals, as they follow a move of the chosen coordinates."""
 
-    def __init__(self, response: tuple[Function, Array, Array], matrix: Matrix | None) -> None:
+    def __init__(self, response: tuple[Function, Array, Array], matrix: Matrix) -> None:
         self.function, self.v, self.rate = response
         #: None for a function of the coordinates themselves.
         self.matrix = matrix
@@ -56,7 +56,7 @@ def repair(
     for _ in range(MAX_STEPS):
         responses = [spring.function.project(spring.v) for spring in springs]
         duals = responses[: len(duals)]
-        gradient = sum(spring.push(u) for spring, u in zip(springs, responses, strict=True))
+        gradient: Any = sum(spring.push(u) for spring, u in zip(springs, responses, strict=True))
         unmet = np.abs(gradient) > rounding(duals, magnitudes) / 4
         if not unmet.any() or not np.isfinite(gradient).all():
             break

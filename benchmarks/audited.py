@@ -1,0 +1,112 @@
+"""The peers that `peer_audit` runs, and how each is called."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from sklearn import linear_model
+
+import convexreg as cr
+from convexreg import conventions
+from convexreg.core.types import Array
+
+LASSO = cr.Model(cr.Squared(), cr.L1())
+RIDGE = cr.Model(cr.Squared(), cr.Ridge())
+MEDIAN = cr.Model(cr.Quantile(0.5), cr.L1())
+
+
+def top_of(model: cr.Model, factor: Callable[[int], float] = lambda n: 1) -> Callable[..., float]:
+    return lambda X, y: factor(len(y)) * float(cr.path(model, X, y, n_alphas=1).alphas[0])
+
+
+class Peer(NamedTuple):
+    package: str
+    call: str
+    top: Callable[[Array, Array], float] | None
+    #: In Python, from the package, X, y and a strength to the fitted object and what `audit` must
+    #: be told. In R, the name of the entry of ``peer_audit.R``.
+    fit: Any
+    #: In R, from X, y and a strength to the peer's model.
+    convention: Callable[..., cr.Model] | None = None
+    #: The model that takes the same strength as it stands, where that is another problem.
+    literal: cr.Model | None = None
+
+
+def _estimator(name: str, *strength: str, **settings: Any) -> Callable[..., Any]:
+    def fit(package: Any, X: Array, y: Array, alpha: float) -> tuple[Any, dict[str, Any]]:
+        kind = getattr(linear_model if package.__name__ == "sklearn" else package, name)
+        return kind(**dict.fromkeys(strength, alpha), **settings).fit(X, y), {}
+
+    return fit
+
+
+def _statsmodels(name: str, package: Any, X: Array, y: Array, alpha: float, **told: Any) -> Any:
+    api = import_module("statsmodels.api")
+    model, told = getattr(api, name)(y, api.add_constant(X)), told | {"alpha": alpha}
+    return (model.fit_regularized(**told), told) if alpha else (model.fit(), {})
+
+
+PEERS = [
+    Peer("scikit-learn", "Lasso", top_of(LASSO), _estimator("Lasso", "alpha")),
+    Peer(
+        "scikit-learn", "ElasticNet", top_of(LASSO, lambda n: 2), _estimator("ElasticNet", "alpha")
+    ),
+    Peer(
+        "scikit-learn",
+        "Ridge",
+        top_of(LASSO),
+        _estimator("Ridge", "alpha"),
+        literal=RIDGE,
+    ),
+    Peer(
+        "scikit-learn",
+        "QuantileRegressor",
+        top_of(MEDIAN),
+        _estimator("QuantileRegressor", "alpha"),
+    ),
+    Peer("scikit-learn", "HuberRegressor", None, _estimator("HuberRegressor")),
+    Peer("statsmodels", "OLS.fit_regularized", top_of(LASSO), partial(_statsmodels, "OLS")),
+    Peer(
+        "statsmodels",
+        "OLS.fit_regularized(L1_wt=0)",
+        top_of(LASSO),
+        partial(_statsmodels, "OLS", L1_wt=0),
+        literal=RIDGE,
+    ),
+    Peer("statsmodels", "QuantReg", None, partial(_statsmodels, "QuantReg")),
+    Peer("statsmodels", "RLM", None, partial(_statsmodels, "RLM")),
+    Peer("skglm", "Lasso", top_of(LASSO), _estimator("Lasso", "alpha")),
+    Peer("skglm", "MCPRegression", top_of(LASSO), _estimator("MCPRegression", "alpha")),
+    Peer(
+        "asgl",
+        'Regressor(model="lm")',
+        top_of(LASSO, lambda n: 2),
+        _estimator("Regressor", "lambda1"),
+        literal=LASSO,
+    ),
+    Peer(
+        "asgl",
+        'Regressor(model="qr")',
+        top_of(MEDIAN),
+        _estimator("Regressor", "lambda1", model="qr"),
+    ),
+    Peer("glmnet", "glmnet", top_of(LASSO), "glmnet", conventions.glmnet, LASSO),
+    Peer("quantreg", "rq", None, "quantreg::rq", lambda X, y, _: conventions.quantreg(X, y)),
+    Peer(
+        "quantreg",
+        'rq(method="lasso")',
+        top_of(MEDIAN, lambda n: 2 * n),
+        "quantreg::lasso",
+        lambda X, y, strength: conventions.quantreg(X, y, lambda_=strength),
+        MEDIAN,
+    ),
+    Peer(
+        "robustHD",
+        "sparseLTS(normalize=FALSE)",
+        top_of(LASSO, lambda n: 2),
+        "robustHD",
+        partial(conventions.robusthd, normalize=False),
+        cr.Model(cr.Trimmed(), cr.L1()),
+    ),
+]
