@@ -10,10 +10,10 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
-from convexreg.core.data import Data
-from convexreg.core.location import robust_spread, typical_size
+from convexreg.core.data import Data, dense
+from convexreg.core.location import MAD_FACTOR, middle_values, typical_size
 from convexreg.core.subproblem import Design
-from convexreg.core.types import Array
+from convexreg.core.types import Array, Matrix
 
 #: Beyond this size, or its reciprocal, squares of products leave the range of floats.
 LARGEST = 1e70
@@ -115,24 +115,26 @@ def _center(column: Array) -> float:
 def column_spreads(design: Design, weights: Array, robust: bool) -> Array:
     """The weighted standard deviation, or MAD, of each slope's column. 1 for a constant one."""
     Z = design.Z
-    if robust:
-        spreads = np.array([robust_spread(*_column(Z, j, weights)) for j in range(Z.shape[1])])
-        squares = spreads**2
-    else:
-        squares = (
-            weights @ Z.power(2) if sparse.issparse(Z) else np.einsum("ij,ij,i->j", Z, Z, weights)
-        )
-        spreads = np.sqrt(np.maximum(squares - (weights @ Z) ** 2, 0))
+    squares = weights @ Z.power(2) if sparse.issparse(Z) else np.einsum("ij,ij,i->j", Z, Z, weights)
+    spreads = np.sqrt(np.maximum(squares - (weights @ Z) ** 2, 0))
     # Without an intercept a constant column is not centred away, and counts by its size.
     constant = spreads <= 1e-7 * np.sqrt(squares)
     spreads[constant] = np.abs(weights @ Z)[constant]
+    if robust:
+        # Where half of the values tie, as in a dummy, the standard deviation stays.
+        mads = _column_mads(Z, weights)
+        spreads = np.where(mads > 0, mads, spreads)
     return np.where(spreads > 0, spreads, 1.0)[1:]
 
 
-def _column(Z: Array, j: int, weights: Array) -> tuple[Array, Array]:
-    """A column's values and their weights, with the zeros of a sparse one pooled."""
-    if isinstance(Z, np.ndarray):
-        return Z[:, j], weights
-    stored = slice(Z.indptr[j], Z.indptr[j + 1])
-    held = weights[Z.indices[stored]]
-    return np.append(Z.data[stored], 0.0), np.append(held, max(1 - held.sum(), 0.0))
+def _column_mads(Z: Matrix, weights: Array) -> Array:
+    """A band of columns at a time, which bounds the memory. A mostly empty one has none."""
+    n, size = Z.shape
+    full = np.flatnonzero(weights @ (Z != 0) > 0.49) if sparse.issparse(Z) else np.arange(size)
+    mads, band = np.zeros(size), max(200_000 // n, 1)
+    for first in range(0, len(full), band):
+        some = full[first : first + band]
+        columns = np.ascontiguousarray(dense(Z[:, some]).T)
+        columns -= np.mean(middle_values(columns, weights), axis=0)[:, None]
+        mads[some] = MAD_FACTOR * np.mean(middle_values(np.abs(columns), weights), axis=0)
+    return mads

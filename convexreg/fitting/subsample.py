@@ -3,7 +3,7 @@
 import numpy as np
 
 from convexreg.core.data import dense
-from convexreg.core.location import MAD_FACTOR
+from convexreg.core.location import MAD_FACTOR, middle_values
 from convexreg.core.subproblem import Design
 from convexreg.core.types import Array, Matrix
 
@@ -83,8 +83,8 @@ def _cut(Z: Matrix, rows: Array, columns: Array) -> Array:
 
 
 def _medians(Z: Array) -> Array:
-    ordered, n = np.sort(Z, axis=1), Z.shape[1]
-    return (ordered[:, (n - 1) // 2] + ordered[:, n // 2]) / 2
+    low, high = middle_values(Z, np.ones(Z.shape[1]))
+    return (low + high) / 2
 
 
 def _promising(design: Design, weights: Array, l1: Array, columns: Array) -> Array:

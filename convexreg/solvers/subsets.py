@@ -202,10 +202,11 @@ def _sweep(
                 for i in range(len(rows)):
                     norm += rows[i] * (z[i] - mean) ** 2
                 means[j], norms[j] = mean, norm if norm > 1e-20 * mass * mean**2 else 0.0
-            curvature, target = norms[j] + sample.ridge[j], pull + norms[j] * theta[j]
-            if curvature == 0 and l1 == 0:
+            if norms[j] == 0:
+                # Zeroing a dummy whose rows are left out for now would keep them out for good.
                 continue
-            new = np.copysign(max(abs(target) - l1, 0.0), target) / curvature if norms[j] else 0.0
+            curvature, target = norms[j] + sample.ridge[j], pull + norms[j] * theta[j]
+            new = np.copysign(max(abs(target) - l1, 0.0), target) / curvature
             new = min(max(new, sample.lower[j]), sample.upper[j])
             change, mean = new - theta[j], means[j]
             for i in range(len(rows)):
