@@ -3,8 +3,8 @@
 from math import sqrt
 
 import numpy as np
-from numba import njit
 
+from convexreg.core.jit import cached
 from convexreg.core.types import Array
 
 
@@ -16,7 +16,7 @@ def group_norms(points: Array, columns: Array, factors: Array, ends: Array) -> A
     return norms
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def _fill(points: Array, columns: Array, factors: Array, ends: Array, norms: Array) -> None:
     for member in range(len(points)):
         for g in range(len(ends) - 1):

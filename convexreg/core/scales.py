@@ -6,22 +6,9 @@ The losses that are built on them and the high-breakdown search share these kern
 import math
 
 import numpy as np
-from numba import njit
 
+from convexreg.core.jit import kernel
 from convexreg.core.types import Array
-
-# Python allocates all memory, so no reference counts are needed. Sums may be reordered.
-kernel = njit(
-    _nrt=False,
-    cache=True,
-    nogil=True,
-    no_cfunc_wrapper=True,
-    error_model="numpy",
-    fastmath={"reassoc", "contract"},
-)
-
-#: Shares of the total weight that differ by less than this are equal but for rounding.
-SLACK = 1e-10
 
 
 @kernel

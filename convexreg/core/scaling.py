@@ -7,10 +7,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
 from convexreg.core.data import Data, dense
+from convexreg.core.jit import cached
 from convexreg.core.location import MAD_FACTOR, middle_values, typical_size
 from convexreg.core.subproblem import Design
 from convexreg.core.types import Array, Matrix
@@ -74,7 +74,7 @@ def scaled_design(
     return Design(Z, y, spread, levels), scaling
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@cached(fastmath={"reassoc", "contract"})
 def _scale_columns(
     values: Array, starts: Array, n: int, centring: bool, center: Array, scale: Array, empty: Array
 ) -> None:
@@ -97,7 +97,7 @@ def _scale_columns(
                 column[i] *= factor
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@cached(fastmath={"reassoc", "contract"})
 def _center(column: Array) -> float:
     """The mean; or 0 where outliers made it so large that subtracting it would erase the rest."""
     first, total, differing = column[0], 0.0, 0

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from convexreg.core.jit import kernel, step
 from convexreg.core.scales import m_scale, trim
 from convexreg.core.types import Array
 from convexreg.solvers.squares.columns import add_scaled, inner
-from convexreg.solvers.squares.jit import kernel, step
 
 #: What a member's mask of row weights is for: nothing; a squares fit; a least absolute
 #: deviations fit; a step on only some of the rows that the point trusts.

@@ -5,8 +5,7 @@ Their arrays of values, multipliers and responses begin with the loss's rows, wh
 
 from typing import NamedTuple
 
-from numba import njit
-
+from convexreg.core.jit import cached
 from convexreg.core.types import Array
 from convexreg.solvers.admm.proximal import Response, Terms, ball_shrinkage
 
@@ -21,7 +20,7 @@ class PenaltyRows(NamedTuple):
     offset: Array
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def apply(rows: PenaltyRows, theta: Array, z: Array) -> None:
     for r in range(len(rows.offset)):
         total = 0.0
@@ -30,14 +29,14 @@ def apply(rows: PenaltyRows, theta: Array, z: Array) -> None:
         z[rows.base + r] = total
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def add_adjoint(rows: PenaltyRows, dual: Array, gradient: Array) -> None:
     for r in range(len(rows.offset)):
         for k in range(rows.indptr[r], rows.indptr[r + 1]):
             gradient[rows.indices[k]] += rows.data[k] * dual[rows.base + r]
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def add_curvature(
     rows: PenaltyRows, terms: Terms, response: Response, position: Array, hessian: Array
 ) -> None:
@@ -66,7 +65,7 @@ def add_curvature(
                             hessian[a, b] -= pull * bend[rows.base + s] * data[m]
 
 
-@njit(cache=True, nogil=True, inline="always")
+@cached(inline="always")
 def is_idle(rows: PenaltyRows, r: int, z: Array, position: Array) -> bool:
     """Whether a row is at zero and none of its coordinates can move."""
     idle = z[rows.base + r] == 0
@@ -75,7 +74,7 @@ def is_idle(rows: PenaltyRows, r: int, z: Array, position: Array) -> bool:
     return idle
 
 
-@njit(cache=True, nogil=True, inline="always")
+@cached(inline="always")
 def wanted_dual(rows: PenaltyRows, r: int, u: Array, gradient: Array) -> float:
     """The row's multiplier that would leave the least gradient."""
     dual = u[rows.base + r]
@@ -84,14 +83,14 @@ def wanted_dual(rows: PenaltyRows, r: int, u: Array, gradient: Array) -> float:
     return dual
 
 
-@njit(cache=True, nogil=True, inline="always")
+@cached(inline="always")
 def set_dual(rows: PenaltyRows, r: int, dual: float, u: Array, gradient: Array) -> None:
     for k in range(rows.indptr[r], rows.indptr[r + 1]):
         gradient[rows.indices[k]] += rows.data[k] * (dual - u[rows.base + r])
     u[rows.base + r] = dual
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@cached(error_model="numpy")
 def absorb(
     rows: PenaltyRows, terms: Terms, z: Array, position: Array, u: Array, gradient: Array
 ) -> None:
@@ -120,7 +119,7 @@ def absorb(
                 set_dual(rows, i - base, wanted[i] / (1 + mu / factor[i] ** 2), u, gradient)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@cached(inline="always")
 def pin(rows: PenaltyRows, r: int, theta: Array, pinned: Array) -> None:
     """Put a row of one coordinate exactly at zero."""
     k = rows.indptr[r]
@@ -129,7 +128,7 @@ def pin(rows: PenaltyRows, r: int, theta: Array, pinned: Array) -> None:
         pinned[rows.indices[k]] = True
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@cached(error_model="numpy")
 def snap(
     rows: PenaltyRows, terms: Terms, z: Array, gain: Array, dust: float, theta: Array, pinned: Array
 ) -> None:

@@ -8,8 +8,7 @@ certificate rests: a response is an exact subgradient of the term at ``z − (re
 from math import exp, inf, log, sqrt
 from typing import NamedTuple
 
-from numba import njit
-
+from convexreg.core.jit import cached
 from convexreg.core.types import Array
 
 
@@ -51,7 +50,7 @@ class Response(NamedTuple):
     tail: Array
 
 
-@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+@cached(error_model="numpy", inline="always")
 def shrunk_norm(v: Array, factor: Array, first: int, last: int, mu: float) -> tuple[float, float]:
     """The norm of ``v · factor / (factor² + μ)``, and minus the derivative of its logarithm."""
     squares, decay = 1e-300, 0.0
@@ -63,7 +62,7 @@ def shrunk_norm(v: Array, factor: Array, first: int, last: int, mu: float) -> tu
     return sqrt(squares), decay / squares
 
 
-@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+@cached(error_model="numpy", inline="always")
 def ball_shrinkage(v: Array, factor: Array, first: int, last: int, radius: float) -> float:
     """The μ that projects v on the dual ball of a norm, by Newton's method from below."""
     mu = 0.0
@@ -75,7 +74,7 @@ def ball_shrinkage(v: Array, factor: Array, first: int, last: int, radius: float
     return mu
 
 
-@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+@cached(error_model="numpy", inline="always")
 def power_shrinkage(
     v: Array, factor: Array, first: int, last: int, q: float, level: float
 ) -> float:
@@ -98,7 +97,7 @@ def power_shrinkage(
     return exp(t)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@cached(error_model="numpy")
 def respond_norms(terms: Terms, z: Array, u: Array, sigma: float, out: Response) -> None:
     factor, dual, gain, bend = terms.factor, out.dual, out.gain, out.bend
     log_sigma = log(sigma)
@@ -130,7 +129,7 @@ def respond_norms(terms: Terms, z: Array, u: Array, sigma: float, out: Response)
             out.coupling[e] = coupling
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def sort_rows(order: Array, key: Array) -> None:
     """Shell's sort, which is quick on the order that the last response left."""
     gap = len(order)
@@ -144,7 +143,7 @@ def sort_rows(order: Array, key: Array) -> None:
             order[place] = row
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@cached(error_model="numpy")
 def respond_pairs(terms: Terms, z: Array, u: Array, sigma: float, out: Response) -> None:
     """Sort, subtract each row's rank score, and pool adjacent violators.
 
@@ -189,7 +188,7 @@ def respond_pairs(terms: Terms, z: Array, u: Array, sigma: float, out: Response)
             out.gain[order[k]] = last - first > 1
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@cached(error_model="numpy")
 def respond(terms: Terms, z: Array, u: Array, sigma: float, out: Response) -> None:
     """Write every row's response, and the Jacobian."""
     low, high, compliance, dual, gain = terms.low, terms.high, terms.compliance, out.dual, out.gain
@@ -202,7 +201,7 @@ def respond(terms: Terms, z: Array, u: Array, sigma: float, out: Response) -> No
     respond_pairs(terms, z, u, sigma, out)
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@cached(fastmath={"reassoc", "contract"})
 def weighted_change(mass: Array, direction: Array, after: Array, before: Array) -> float:
     total = 0.0
     for i in range(len(mass)):
@@ -210,7 +209,7 @@ def weighted_change(mass: Array, direction: Array, after: Array, before: Array) 
     return total
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@cached(fastmath={"reassoc", "contract"})
 def work_and_force(
     mass: Array,
     dual: Array,
@@ -235,7 +234,7 @@ def work_and_force(
     return work, loss + penalty + smooth
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@cached(error_model="numpy")
 def line_search(
     terms: Terms,
     z: Array,

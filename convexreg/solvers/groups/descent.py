@@ -13,12 +13,12 @@ from math import inf, sqrt
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from convexreg.core.jit import cached
 from convexreg.core.types import Array
 
 #: Sums may be reordered, so that they vectorise.
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+kernel = cached(error_model="numpy", fastmath={"reassoc", "contract"})
 
 MAX_SWEEPS = 5000
 #: Curvature that outweighs rounding in G, so that Newton steps stay finite where the loss is flat.

@@ -7,12 +7,12 @@ very different units. The square matrices lie one after another in ``bases``, an
 from math import copysign, sqrt
 
 import numpy as np
-from numba import njit
 
+from convexreg.core.jit import cached
 from convexreg.core.types import Array
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@cached(error_model="numpy")
 def diagonalise(block: Array, basis: Array) -> None:
     """Rotate a symmetric matrix until it is diagonal, and the rows of ``basis`` with it."""
     size = len(block)
@@ -41,7 +41,7 @@ def diagonalise(block: Array, basis: Array) -> None:
             break
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@cached(error_model="numpy")
 def find_bases(gram: Array, ends: Array, bases: Array, magnitude: Array) -> None:
     """Write each group's eigenvectors, and the size of the terms of each eigenvalue.
 
@@ -65,7 +65,7 @@ def find_bases(gram: Array, ends: Array, bases: Array, magnitude: Array) -> None
                 at += 1
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@cached(fastmath={"contract"})
 def rotate(matrix: Array, ends: Array, bases: Array, back: bool, out: Array) -> None:
     """Add to ``out`` the matrix with each group's rows taken to its eigenvectors, or back."""
     at = 0

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64, njit
 
+from convexreg.core import jit
 from convexreg.core.types import Array
 
-# Infinities carry meaning here, so only the rewrites that respect them are allowed. Without
-# allocation there is no need to count references, which would cost more than a small pivot.
-OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}, "_nrt": False}
+# The sign of a zero means nothing here.
+OPTIONS = jit.OPTIONS | {"fastmath": {"contract", "reassoc", "nsz"}}
 #: A kernel that Python calls.
-kernel = njit(cache=True, nogil=True, no_cfunc_wrapper=True, **OPTIONS)
+kernel = jit.cached(no_cfunc_wrapper=True, **OPTIONS)
 # A counter that starts from a literal would compile each step that it is passed to twice.
 COUNTERS = {"count": int64, "edge": int64}
 #: A part of a kernel, cached with it. It is inlined, because a call would copy the tuples.

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from convexreg.core.jit import step
 from convexreg.core.types import Array
 from convexreg.solvers.squares.columns import Columns, entry, inner
-from convexreg.solvers.squares.jit import step
 
 #: A squared pivot below this share of the terms that cancel in it is taken for rounding.
 DEPENDENT = 1e-13

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from convexreg.core.jit import step
 from convexreg.core.types import Array, Matrix
-from convexreg.solvers.squares.jit import step
 
 NO_INDICES = np.empty(0, np.uint32)
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from convexreg.core.jit import kernel, step
 from convexreg.core.types import Array
-from convexreg.solvers.squares.jit import kernel, step
 
 
 class Curves(NamedTuple):

@@ -8,9 +8,9 @@ The memory is linear in n and in p.
 
 import numpy as np
 
+from convexreg.core.jit import kernel
 from convexreg.core.types import Array
 from convexreg.solvers.squares.columns import Columns, add_column, add_columns, dot, weighted_norm
-from convexreg.solvers.squares.jit import kernel
 from convexreg.solvers.squares.terms import ROUNDING, Data, Terms, clip, descent_rate, line_search
 
 ROUNDS = 300

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from convexreg.core.jit import step
 from convexreg.solvers.squares.cholesky import (
     Factor,
 )
@@ -10,7 +11,6 @@ from convexreg.solvers.squares.columns import (
     dot,
 )
 from convexreg.solvers.squares.gram import Gram
-from convexreg.solvers.squares.jit import step
 from convexreg.solvers.squares.state import Point
 from convexreg.solvers.squares.terms import (
     ROUNDING,

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from convexreg.core.jit import step
 from convexreg.core.types import Array
 from convexreg.solvers.squares.columns import Columns, dot, entry, fill, scatter
-from convexreg.solvers.squares.jit import step
 
 #: Rows in a strip of a dense product, which then stays in the cache.
 STRIP = 1024

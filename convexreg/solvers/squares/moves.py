@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from convexreg.core.jit import step
 from convexreg.core.types import Array
 from convexreg.solvers.squares.cholesky import (
     Factor,
@@ -16,7 +17,6 @@ from convexreg.solvers.squares.columns import (
     inner,
 )
 from convexreg.solvers.squares.gram import Gram
-from convexreg.solvers.squares.jit import step
 from convexreg.solvers.squares.state import BLOCKED, MOVED, STUCK, UNBOUNDED, Point
 from convexreg.solvers.squares.terms import (
     ROUNDING,

@@ -17,6 +17,7 @@ makes the Newton steps an iterative refinement.
 
 import numpy as np
 
+from convexreg.core.jit import kernel, step
 from convexreg.core.types import Array
 from convexreg.solvers.squares.cholesky import (
     DELICATE,
@@ -36,7 +37,6 @@ from convexreg.solvers.squares.gradient import (
     measure_loss,
 )
 from convexreg.solvers.squares.gram import Gram, admit, complete, reweigh, shrink
-from convexreg.solvers.squares.jit import kernel, step
 from convexreg.solvers.squares.moves import advance, choose_direction, count_positive
 from convexreg.solvers.squares.pricing import enter_columns, widen
 from convexreg.solvers.squares.screen import Screen

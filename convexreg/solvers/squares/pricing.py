@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from convexreg.core.jit import step
 from convexreg.core.types import Array
 from convexreg.solvers.squares.cholesky import (
     Factor,
@@ -15,7 +16,6 @@ from convexreg.solvers.squares.columns import (
 )
 from convexreg.solvers.squares.gradient import compute_scores
 from convexreg.solvers.squares.gram import Gram, admit, shrink
-from convexreg.solvers.squares.jit import step
 from convexreg.solvers.squares.screen import Screen, estimate
 from convexreg.solvers.squares.state import (
     CROWDED,

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from convexreg.core.jit import kernel, step
 from convexreg.core.types import Array
 from convexreg.solvers.squares.cholesky import Factor, solve_lower, solve_upper
 from convexreg.solvers.squares.columns import inner
 from convexreg.solvers.squares.curves import Curves, look_up
 from convexreg.solvers.squares.gradient import measure_loss
-from convexreg.solvers.squares.jit import kernel, step
 from convexreg.solvers.squares.newton import adopt, minimise
 from convexreg.solvers.squares.state import MOVED, OPTIMAL, PAUSED, STUCK, State
 from convexreg.solvers.squares.terms import Data, Terms, member_of

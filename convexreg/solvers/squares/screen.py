@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from convexreg.core.jit import step
 from convexreg.core.types import Array
 from convexreg.solvers.squares.columns import Columns, add_scaled, dot, fill, inner
-from convexreg.solvers.squares.jit import step
 
 MOST_DIRECTIONS = 12
 

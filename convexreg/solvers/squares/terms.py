@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from convexreg.core.jit import step
 from convexreg.core.types import Array
 from convexreg.solvers.squares.columns import Columns
-from convexreg.solvers.squares.jit import step
 
 #: A gradient below this share of the terms that it sums is rounding.
 ROUNDING = 64 * np.finfo(float).eps

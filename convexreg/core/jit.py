@@ -1,0 +1,29 @@
+"""How kernels are compiled."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import njit
+
+
+def cached(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """A decorator for a kernel that is kept on disk and lets other threads run."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        try:
+            return njit(cache=True, nogil=True, **options)(function)
+        except RuntimeError:
+            # Numba found no folder to write to, which must not make the package fail to import.
+            return njit(nogil=True, **options)(function)
+
+    return decorate
+
+
+# For kernels whose memory Python allocates. They run without Numba's reference counts, which would
+# cost more than a small step. Sums may be reordered, so that they vectorise; infinities still count.
+OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+
+#: A function that Python calls.
+kernel = cached(no_cfunc_wrapper=True, **OPTIONS)
+#: A function that only compiled code may call. It is cached as a part of its callers.
+step = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
