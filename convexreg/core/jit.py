@@ -20,7 +20,7 @@ def cached(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
 
 # For kernels whose memory Python allocates. They run without Numba's reference counts, which would
-# cost more than a small step. Sums may be reordered, so that they vectorise; infinities still count.
+# cost more than a small step. Sums may be reordered, to vectorise; infinities keep their meaning.
 OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
 
 #: A function that Python calls.

@@ -10,6 +10,9 @@ import numpy as np
 from convexreg.core.jit import kernel
 from convexreg.core.types import Array
 
+#: Shares of the total weight that differ by less than this are equal but for rounding.
+SLACK = 1e-10
+
 
 @kernel
 def trim(u: Array, weights: Array, share: float, rows: Array) -> float:
