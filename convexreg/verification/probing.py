@@ -46,7 +46,7 @@ def _directions(loop: Loop, theta: Array, strengths: Array) -> Array:
         return (moved - rest) / nudge
 
     # The seed is fixed so that a verdict can be repeated. Both sides count at a tie.
-    start: Array = np.random.default_rng(0).normal(size=theta.shape[1])
+    start = np.array(np.random.default_rng(0).normal(size=theta.shape[1]))
     start[objective.held] = 0
     start /= np.linalg.norm(start) or 1.0
     found = [response(start), response(-start)]

@@ -93,7 +93,7 @@ class Verdict:
         if self.violations:
             more = len(self.violations) - LISTED
             found["constraints"] = " ".join(self.violations[:LISTED])
-            found["constraints"] += f" So are {more} more broken." if more > 0 else ""
+            found["constraints"] += f" {more} more are broken." if more > 0 else ""
         if self.better is not None and self.status != "improvable":
             kind = "A feasible fit" if self.violations else "A lower local minimum"
             found["better"] = f"{kind}, with objective {self.better.objective:.8g}, is in .better."
