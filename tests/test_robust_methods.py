@@ -39,10 +39,10 @@ def test_wide_contaminated_data(name):
 
 @pytest.mark.parametrize("name", ["mm_lasso", "esl_lasso"])
 def test_a_bounded_loss_keeps_many_strong_effects(name):
-    sample = linear(np.random.default_rng(0), 100, np.r_[np.full(20, 3), np.zeros(5)])
+    sample = linear(np.random.default_rng(0), 100, np.r_[np.full(30, 3), np.zeros(5)])
     sample.y[:20] += 500
     fit = cr.tune(getattr(cr.methods, name)(), sample.X, sample.y, n_alphas=20).best
-    assert fit.coef[:20].all()
+    assert fit.coef[:30].all()
 
 
 def dirty(seed):
