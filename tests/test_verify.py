@@ -113,7 +113,8 @@ def test_rounded_figures(loss):
     X, model = 100 * X + 50, cr.Model(loss, cr.L1(1.0))
     fit = cr.fit(model, X, y)
     coef, intercept = fit.coef.round(3), np.round(fit.intercept, 3)
-    assert cr.verify(model, X, y, coef, intercept).status == "improvable"
+    undeclared = cr.verify(model, X, y, coef, intercept)
+    assert (undeclared.status, undeclared.causes) == ("improvable", ("rounding",))
     assert cr.verify(model, X, y, coef, intercept, decimals=3).status == "optimal"
     assert cr.verify(model, X, y, coef + 0.002, decimals=3).status == "improvable"
     shifted = cr.verify(model, X, y, coef, intercept + 0.05, decimals=3)

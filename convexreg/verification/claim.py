@@ -37,6 +37,18 @@ class Claim:
     def is_exact(self) -> bool:
         return not (self.intercept_margin or np.any(self.margin))
 
+    @property
+    def apparent_decimals(self) -> int | None:
+        """The decimals to which the figures seem to have been rounded, if they are few."""
+        figures = np.append(self.coef, () if self.intercept is None else self.intercept)
+        fitting = (digits for digits in range(9) if (figures.round(digits) == figures).all())
+        return next(fitting, None) if self.coef.any() else None
+
+    def rounded(self, decimals: int) -> "Claim":
+        """The claim as standing for all that rounds to it."""
+        margin = 0.5 * 10.0**-decimals * (1 + 1e-9)
+        return replace(self, margin=margin, intercept_margin=margin)
+
     def covers(self, objective: Objective, theta: Array) -> bool:
         """Whether a point is one of those that the claim stands for."""
         coefs, intercepts = objective.to_user(theta)
@@ -123,5 +135,5 @@ def read_claim(task: Task, coef: Any, intercept: Any, decimals: int | None) -> C
         intercept = as_vector(intercept, levels, "intercept", "level").copy()
     if not (np.isfinite(coef).all() and (intercept is None or np.isfinite(intercept).all())):
         raise ValueError("coef and the intercept must be finite.")
-    margin = 0.0 if decimals is None else 0.5 * 10.0**-decimals * (1 + 1e-9)
-    return Claim(coef, intercept, margin, margin)
+    claim = Claim(coef, intercept)
+    return claim if decimals is None else claim.rounded(decimals)

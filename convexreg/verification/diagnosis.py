@@ -77,7 +77,15 @@ def _explanations(
 def diagnose(model: Model, data: Data, claim: Claim, tol: float) -> Diagnosis:
     """For a bound model on its counted data, and a claim that is no minimum."""
     try:
-        return _diagnose(Hypothesis(Variant(model, data, claim), tol), tol)
+        declared = Hypothesis(Variant(model, data, claim), tol)
+        if declared.is_feasible and not model.convex and declared.first.gap <= 1e-4 * tol:
+            return SADDLE
+        if claim.is_exact and (decimals := claim.apparent_decimals) is not None:
+            rounded = Hypothesis(Variant(model, data, claim.rounded(decimals)), tol)
+            if rounded.is_feasible and rounded.first.gap <= tol:
+                reason = f"It is right but for its rounding: pass decimals={decimals}."
+                return Diagnosis(("rounding",), reason)
+        return _diagnose(declared, tol)
     except SolveError:
         return Diagnosis(reason="The search for a reason failed on a nearby problem.")
 
@@ -89,8 +97,6 @@ def _diagnose(declared: Hypothesis, tol: float) -> Diagnosis:
     enough, most, is_intercept = SLOPPY, np.inf, False
     if declared.is_feasible:
         gap = declared.first.gap
-        if gap <= 1e-4 * tol and not model.convex:
-            return SADDLE
         enough = min(max(tol, min(1e-3 * gap, SLOPPY)), 1e-2 * gap)
         most = 1e-2 * gap * declared.first.scale
         if claim.intercept is not None and model.fit_intercept:
