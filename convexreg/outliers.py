@@ -6,7 +6,7 @@ import numpy as np
 
 from convexreg.core import atoms
 from convexreg.core.data import Data, as_floats, dense
-from convexreg.core.location import MAD_FACTOR, weighted_median
+from convexreg.core.location import mads, weighted_median
 from convexreg.core.types import Array
 from convexreg.terms.base import ConcaveLoss, ConcaveVectorLoss, Loss
 from convexreg.terms.errors_in_variables import ErrorsInVariables
@@ -88,8 +88,7 @@ def bulk_of(fit: Any, residuals: Array) -> Bulk:
         residuals, weights = residuals[~exact], weights[~exact]
     for _ in range(2):
         center = weighted_median(residuals, weights)
-        mad = weighted_median(np.abs(residuals - center), weights)
-        bulk = Bulk(center, max(MAD_FACTOR * mad, floor))
+        bulk = Bulk(center, max(float(mads(residuals - center, weights)), floor))
         # A wider cut than CUTOFF, so that normal errors lose no rows and need no correction.
         near = bulk.distances(residuals) <= 3.5
         residuals, weights = residuals[near], weights[near]

@@ -8,14 +8,6 @@ from convexreg.core.types import Array
 MAD_FACTOR = 1.4826
 
 
-def weighted_median(values: Array, weights: Array) -> float:
-    """The median; where the weights split evenly, the midpoint of the two middle values."""
-    order = np.argsort(values)
-    share = np.cumsum(weights[order])
-    low, high = np.searchsorted(share, share[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))
-    return float(values[order[low]] + values[order[high]]) / 2
-
-
 def middle_values(values: Array, weights: Array) -> tuple[Array, Array]:
     """The lower and the upper median along the last axis."""
     if weights.min() == weights.max():
@@ -28,11 +20,26 @@ def middle_values(values: Array, weights: Array) -> tuple[Array, Array]:
     return middle[..., 0], middle[..., 1]
 
 
+def medians(values: Array, weights: Array) -> Array:
+    """Along the last axis. Where the weights split evenly, the midpoint of the middle values."""
+    low, high = middle_values(values, weights)
+    return (low + high) / 2
+
+
+def mads(deviations: Array, weights: Array) -> Array:
+    """The median size along the last axis, as an estimate of a normal standard deviation."""
+    return MAD_FACTOR * medians(np.abs(deviations), weights)
+
+
+def weighted_median(values: Array, weights: Array) -> float:
+    return float(medians(values, weights))
+
+
 def robust_spread(values: Array, weights: Array) -> float:
     """The MAD. Where half of the values tie, as in a dummy, the standard deviation."""
     deviations = values - weighted_median(values, weights)
-    if mad := weighted_median(np.abs(deviations), weights):
-        return MAD_FACTOR * mad
+    if mad := float(mads(deviations, weights)):
+        return mad
     deviations -= np.average(deviations, weights=weights)
     return float(np.sqrt(np.average(deviations**2, weights=weights)))
 

@@ -8,7 +8,7 @@ nears n the scatter is shrunk towards the identity, until only the columns' own 
 import numpy as np
 from scipy import special
 
-from convexreg.core.location import MAD_FACTOR, middle_values
+from convexreg.core.location import mads, medians
 from convexreg.core.types import Array
 
 #: Beyond this many columns a full scatter costs far more than a fit, and only its diagonal is used.
@@ -36,13 +36,8 @@ def squared_distances(Z: Array, weights: Array) -> tuple[Array, float]:
         squares, df = _reweighted(Z, weights, kept, shrinkage)
     if shrinkage:
         df = min(df, _effective_df(squares, weights))
-    middle = _median(squares, weights)
+    middle = medians(squares, weights)
     return squares[inverse] * (special.chdtri(df, 0.5) / middle if middle else 1.0), df
-
-
-def _median(values: Array, weights: Array) -> Array:
-    low, high = middle_values(values, weights)
-    return (low + high) / 2
 
 
 def _core(Z: Array, weights: Array, shrinkage: float) -> Array:
@@ -68,11 +63,11 @@ def _core(Z: Array, weights: Array, shrinkage: float) -> Array:
 def _starts(Z: Array, weights: Array) -> Array:
     """Distances on the columns' own axes, and on those of three bounded covariances."""
     norms = np.vecdot(Z, Z)
-    inner = norms <= _median(norms, weights) * (1 + 1e-9)
+    inner = norms <= medians(norms, weights) * (1 + 1e-9)
     bounded = np.stack([np.tanh(Z), Z / np.sqrt(norms + 1e-12)[:, None], Z * inner[:, None]])
     scores = (Z @ np.linalg.eigh(bounded.mT * weights @ bounded)[1]).mT
-    sizes = np.abs(scores - _median(scores, weights)[..., None])
-    sizes /= np.maximum(_median(sizes, weights), np.sqrt(FLAT))[..., None]
+    sizes = np.abs(scores - medians(scores, weights)[..., None])
+    sizes /= np.maximum(medians(sizes, weights), np.sqrt(FLAT))[..., None]
     return np.vstack([norms, (sizes**2).sum(axis=1)])
 
 
@@ -105,7 +100,7 @@ def _reweighted(Z: Array, weights: Array, kept: Array, shrinkage: float) -> tupl
         squares /= np.maximum((1 - kept) * (1 - kept - (1 - shrinkage) * kept * squares), 0.05)
         spare = max(np.count_nonzero(kept) - df, 2)
         reach = special.fdtri(df, spare, 0.99) / special.fdtri(df, spare, 0.5)
-        last, kept = kept, weights * (squares <= reach * _median(squares, weights))
+        last, kept = kept, weights * (squares <= reach * medians(squares, weights))
         kept /= kept.sum()
         if np.array_equal(kept, last):
             break
@@ -115,7 +110,7 @@ def _reweighted(Z: Array, weights: Array, kept: Array, shrinkage: float) -> tupl
 def _effective_df(squares: Array, weights: Array) -> float:
     """Of the χ² law with this relative spread: correlations left in the columns widen it."""
     roots = np.cbrt(squares)
-    middle = _median(roots, weights)
-    spread = MAD_FACTOR * _median(np.abs(roots - middle), weights)
+    middle = medians(roots, weights)
+    spread = mads(roots - middle, weights)
     # Wilson and Hilferty: the cube root of χ²(df)/df is nearly normal, with variance 2/(9 df).
     return max(1.0, float(2 / 9 * (middle / spread) ** 2 + 4 / 9)) if spread else np.inf

@@ -12,7 +12,7 @@ import numpy as np
 
 from convexreg.core.data import Data
 from convexreg.core.declaration import Declaration
-from convexreg.core.location import MAD_FACTOR, typical_size, weighted_median
+from convexreg.core.location import mads, typical_size, weighted_median
 from convexreg.core.types import Array
 from convexreg.fitting.objective import Objective
 from convexreg.fitting.screening import screened
@@ -90,7 +90,7 @@ class Context:
         """A fit's MAD about zero, without the residuals that its parameters can make zero."""
         sizes = np.abs(fit.residuals)
         rest = np.argsort(sizes)[min(np.count_nonzero(fit.coef) + 1, len(sizes) - 1) :]
-        return self.floored(MAD_FACTOR * weighted_median(sizes[rest], self.data.weights[rest]))
+        return self.floored(float(mads(sizes[rest], self.data.weights[rest])))
 
     def floored(self, scale: float) -> float:
         """A scale; where most rows lie on a plane, a small one that tells the others from them."""

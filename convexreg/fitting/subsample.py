@@ -3,7 +3,7 @@
 import numpy as np
 
 from convexreg.core.data import dense
-from convexreg.core.location import MAD_FACTOR, middle_values
+from convexreg.core.location import MAD_FACTOR, medians
 from convexreg.core.subproblem import Design
 from convexreg.core.types import Array, Matrix
 
@@ -29,9 +29,10 @@ class Subsample:
         count = min(max(2000, 20 * len(columns)), MOST_ENTRIES // len(self.columns))
         rows, self.weights = draw(design.Z, self.columns, weights, count, rng)
         Z = _cut(design.Z, rows, self.columns)
-        center = _medians(Z)
+        equal = np.ones(len(rows))
+        center = medians(Z, equal)
         sizes = np.abs(Z - center[:, None])
-        self.scale = MAD_FACTOR * _medians(sizes)
+        self.scale = MAD_FACTOR * medians(sizes, equal)
         # Where most values tie, as in a dummy, the others are no outliers for being different.
         tied = self.scale <= 1e-12 * np.abs(center)
         self.scale[tied] = np.sqrt(np.mean(sizes[tied] ** 2, axis=1))
@@ -65,7 +66,7 @@ def draw(
     order = np.argpartition(-priority, count)
     rows, least = order[:count], priority[order[count]]
     part = _cut(Z, rows, columns)
-    usual = _medians(part)
+    usual = medians(part, np.ones(count))
     rare = np.count_nonzero(part != usual[:, None], axis=1) < RARE
     for j in np.flatnonzero(rare[1:])[: count // RARE] + 1:
         marked = np.flatnonzero(dense(Z[:, [columns[j]]])[:, 0] != usual[j])
@@ -80,11 +81,6 @@ def _cut(Z: Matrix, rows: Array, columns: Array) -> Array:
     if isinstance(Z, np.ndarray):
         return np.ascontiguousarray(Z.T[columns[:, None], rows])
     return np.ascontiguousarray(Z[:, columns][rows].toarray().T)
-
-
-def _medians(Z: Array) -> Array:
-    low, high = middle_values(Z, np.ones(Z.shape[1]))
-    return (low + high) / 2
 
 
 def _promising(design: Design, weights: Array, l1: Array, columns: Array) -> Array:
