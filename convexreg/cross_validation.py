@@ -21,6 +21,11 @@ from convexreg.results import Tuning, standard_errors
 from convexreg.terms.base import Loss
 
 
+def asks_for_folds(cv: Any, groups: Any, scoring: Any = None, rule: str = "min") -> bool:
+    """Whether any argument of cross-validation was given, which makes it the default criterion."""
+    return cv is not None or groups is not None or scoring is not None or rule != "min"
+
+
 class CrossValidation(Scorer):
     name = "cv"
 

@@ -140,3 +140,8 @@ class Model(Declaration):
         sample = data.take(rows)
         counts = np.count_nonzero(data.weights), np.count_nonzero(sample.weights)
         return self.take(rows, data.n).resized(*map(int, counts)), sample
+
+
+def check_model(model: Any) -> None:
+    if not isinstance(model, Model):
+        raise TypeError(f"model must be a Model, such as Model(Squared(), L1(0.1)): {model!r}.")

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,14 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.model_selection import GroupKFold
 from sklearn.utils import check_scalar
 
+from convexreg.core.arguments import check_fraction
 from convexreg.core.data import Data, check_data
 from convexreg.core.errors import SolveError
 from convexreg.core.parallel import in_batches
 from convexreg.core.types import Array
-from convexreg.cross_validation import CrossValidation
+from convexreg.cross_validation import CrossValidation, asks_for_folds
 from convexreg.display import html
-from convexreg.model import Model
+from convexreg.model import Model, check_model
 from convexreg.results import Fit, Tuning, column_labels
 from convexreg.tuning import tune
 from convexreg.verbs import fit
@@ -49,7 +50,7 @@ class Bootstrap:
 
     def summary(self, level: float | None = None) -> pd.DataFrame:
         """Each estimate, with its selection frequency, standard error and percentile interval."""
-        tail = (1 - _checked_level(self.level if level is None else level)) / 2
+        tail = (1 - check_fraction(self.level if level is None else level, "level")) / 2
         table = self.fit.summary()[["coef"]]
         draws = np.column_stack([self.intercepts, self.coefs])[:, -len(table) :]
         lower, upper = np.quantile(draws, [tail, 1 - tail], axis=0)
@@ -131,9 +132,8 @@ def bootstrap(
     """
     check_scalar(n_resamples, "n_resamples", Integral, min_val=2)
     check_scalar(random_state, "random_state", Integral, min_val=0)
-    level, data = _checked_level(level), check_data(X, y, sample_weight)
-    if not isinstance(model, Model):
-        raise TypeError(f"model must be a Model, such as Model(Squared(), L1(0.1)): {model!r}.")
+    level, data = check_fraction(level, "level"), check_data(X, y, sample_weight)
+    check_model(model)
     # A model whose rows cannot be repeated says so now, before any work.
     model.take(np.zeros(2, int), data.n)
     weighed = model.weigh(data)
@@ -176,10 +176,8 @@ class _Plan:
 
     def draw(self, index: int) -> tuple[Array, Any, Any] | str:
         """One resample's coefficients, intercept and strength, or why it has none."""
-        rng, units = (
-            np.random.default_rng([self.options["random_state"], index]),
-            self.clusters.max() + 1,
-        )
+        rng = np.random.default_rng([self.options["random_state"], index])
+        units = self.clusters.max() + 1
         counts = np.bincount(rng.integers(units, size=units), minlength=units + 1)
         rows = np.repeat(np.arange(self.data.n), counts[self.clusters])
         try:
@@ -217,16 +215,12 @@ def _clusters(groups: Any, weights: Array) -> Array:
 
 def _folds(data: Data, groups: Any, options: dict[str, Any]) -> list[tuple[Array, Array]] | None:
     """The folds of the original rows, if the options ask for cross-validation."""
-    asked = {"cv", "scoring"} & options.keys() or options.get("rule", "min") != "min"
+    asked = asks_for_folds(
+        options.get("cv"), None, options.get("scoring"), options.get("rule", "min")
+    )
     if options.get("criterion", "cv" if asked else None) != "cv":
         return None
     cv = options.pop("cv", None)
     if groups is not None and isinstance(cv, Integral | None):
         cv = GroupKFold(cv or 5)
     return CrossValidation(data, cv, groups, None, "min", None, None).folds
-
-
-def _checked_level(level: Any) -> float:
-    if not (isinstance(level, Real) and 0 < float(level) < 1):
-        raise ValueError(f"level must be a number between 0 and 1, not {level!r}.")
-    return float(level)

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from convexreg.core.arguments import check_choice
 from convexreg.core.data import check_data
-from convexreg.cross_validation import CrossValidation
+from convexreg.cross_validation import CrossValidation, asks_for_folds
 from convexreg.fitting.criteria import CRITERIA
 from convexreg.fitting.selection import Information, Scorer, select
 from convexreg.fitting.task import Settings, Task
@@ -120,10 +121,8 @@ def tune(
     >>> cr.tune(cr.Model(cr.Squared(), cr.L1(), standardize=True), X, y).best.selected
     ['sex', 'bmi', 'bp', 's1', 's3', 's5', 's6']
     """
-    folds_asked = cv is not None or groups is not None or scoring is not None or rule != "min"
-    criterion = criterion or ("cv" if folds_asked else "ebic")
-    if criterion not in (*CRITERIA, "cv"):
-        raise ValueError(f"criterion must be one of {[*CRITERIA, 'cv']}, not {criterion!r}.")
+    criterion = criterion or ("cv" if asks_for_folds(cv, groups, scoring, rule) else "ebic")
+    check_choice(criterion, "criterion", (*CRITERIA, "cv"))
     if criterion != "cv" and (scoring is not None or rule != "min"):
         raise ValueError(f'scoring and rule need criterion="cv", not {criterion!r}.')
     data = check_data(X, y, sample_weight)

@@ -2,14 +2,13 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping
-from numbers import Real
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import check_scalar
 
+from convexreg.core.arguments import check_number
 from convexreg.core.types import Array
 
 
@@ -24,13 +23,13 @@ class Declaration:
     _fields: ClassVar[tuple[dataclasses.Field, ...]] = ()
 
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+        made: Any = dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
         # The base class guards these, and an explicit @dataclass must find them free.
         del cls.__setattr__, cls.__delattr__
         # It must find these taken, since its own versions fail on arrays.
         for name in ("__eq__", "__hash__", "__repr__"):
             setattr(cls, name, getattr(cls, name))
-        fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+        fields = dataclasses.fields(made)
         cls._fields = tuple(sorted(fields, key=lambda field: field.kw_only is True))
 
     def __post_init__(self) -> None:
@@ -47,13 +46,8 @@ class Declaration:
         self, name: str, low: float = 0.0, high: float = np.inf, closed: str = "neither"
     ) -> None:
         """Raise unless a parameter is a number in a range, or is still to be bound."""
-        value = getattr(self, name)
-        if (type(value) is float and low < value < high) or self.rule(name) is not None:
-            return
-        label = f"{type(self).__name__}: {name}"
-        check_scalar(value, label, Real, min_val=low, max_val=high, include_boundaries=closed)
-        if np.isnan(value):
-            raise ValueError(f"{label} is NaN.")
+        if self.rule(name) is None:
+            check_number(getattr(self, name), f"{type(self).__name__}: {name}", low, high, closed)
 
     def rule(self, name: str) -> "Rule | None":
         """The rule that a parameter is or stands for."""

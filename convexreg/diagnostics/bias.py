@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from convexreg.core.arguments import check_choice
 from convexreg.core.data import check_data
 from convexreg.diagnostics.contamination import KINDS, Experiment, Point, finite_vector
 from convexreg.diagnostics.report import Report
@@ -120,8 +121,7 @@ def breakdown(
     >>> cr.diagnostics.breakdown(cr.Model(cr.Trimmed(30), cr.L1(0.1)), sample.X, sample.y).count
     11
     """
-    if kind not in KINDS:
-        raise ValueError(f"kind must be one of {list(KINDS)}, not {kind!r}.")
+    check_choice(kind, "kind", KINDS)
     experiment = Experiment(model, check_data(X, y, sample_weight), solver, random_state)
     masses, rows = _Masses(experiment), {}
 

@@ -15,7 +15,7 @@ from convexreg.core.types import Array
 from convexreg.fitting.loop import progress
 from convexreg.fitting.selection import Information, select
 from convexreg.fitting.task import Settings, Task
-from convexreg.model import Model
+from convexreg.model import Model, check_model
 from convexreg.outliers import bulk_of
 from convexreg.results import Fit
 
@@ -34,8 +34,7 @@ class Experiment:
         # Every refit must draw the same subsets, so a generator gives way to one seed.
         seed = int(random_state) if isinstance(random_state, Integral) else _seed(random_state)
         self.solver, self.seed, rng = solver, seed, np.random.default_rng(seed)
-        if not isinstance(model, Model):
-            raise TypeError(f"model must be a Model, such as Model(Squared(), L1(0.1)): {model!r}.")
+        check_model(model)
         model, self.data = model.resample(data, np.flatnonzero(data.weights))
         if unset := model.unset_strengths:
             task = self._task(model, self.data)

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 
+from convexreg.core.arguments import check_choice, check_fraction
 from convexreg.core.data import Data, as_floats, as_vector
 from convexreg.core.types import Array
 from convexreg.fitting.algorithms import ALGORITHMS
@@ -19,7 +20,7 @@ from convexreg.fitting.grid import crossed, falling, top_strength
 from convexreg.fitting.loop import Loop, Run
 from convexreg.fitting.selection import Grid, Information, select
 from convexreg.fitting.starts import follow, minimize
-from convexreg.model import Model
+from convexreg.model import Model, check_model
 from convexreg.results import Fit, Path
 from convexreg.solvers.router import Router
 
@@ -40,10 +41,7 @@ class Settings:
     pilots: list[tuple[Model, Data, Fit]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        if self.algorithm not in ALGORITHMS:
-            raise ValueError(
-                f"algorithm must be one of {list(ALGORITHMS)}, not {self.algorithm!r}."
-            )
+        check_choice(self.algorithm, "algorithm", ALGORITHMS)
         if self.tol is not None:
             check_scalar(self.tol, "tol", Real, min_val=0)
         if self.max_iter is not None:
@@ -71,8 +69,7 @@ class Task:
     """Binds the model and builds its objective. ``start`` replaces the default starts."""
 
     def __init__(self, model: Model, data: Data, settings: Settings, start: Any = None) -> None:
-        if not isinstance(model, Model):
-            raise TypeError(f"model must be a Model, such as Model(Squared(), L1(0.1)): {model!r}.")
+        check_model(model)
         self.declared, self.data, self.settings = model, data, settings
         router = settings.solver if isinstance(settings.solver, Router) else Router(settings.solver)
         context = Context(settings.estimate, settings.random_state)
@@ -181,10 +178,7 @@ class Task:
             most = int(MAX_FITS ** (1 / len(varied)))
             check_scalar(n_alphas, "n_alphas", Integral, min_val=1, max_val=most)
         n, p = self.objective.data.X.shape
-        if eps is None:
-            eps = 1e-2 if p >= n else 1e-4
-        elif not (isinstance(eps, Real) and 0 < float(eps) < 1):
-            raise ValueError(f"eps must be a number between 0 and 1, not {eps!r}.")
+        eps = (1e-2 if p >= n else 1e-4) if eps is None else check_fraction(eps, "eps")
         others, seed = self.strengths_at(np.zeros((1, len(varied)))), self.settings.random_state
         columns = map(self.objective.places.index, varied)
         tops = [top_strength(self.loop.default, others, k, self.starts, seed) for k in columns]
