@@ -1,8 +1,12 @@
-"""Tables for notebooks."""
+"""A table under a title, for a terminal and for a notebook."""
 
 from html import escape
 
 import pandas as pd
+
+
+def text(title: str, table: pd.DataFrame) -> str:
+    return f"{title}\n{table.to_string(max_rows=24, max_cols=8, float_format='{:.4g}'.format)}"
 
 
 def html(title: str, table: pd.DataFrame | pd.Series, max_rows: int = 24) -> str:
@@ -21,9 +25,9 @@ def html(title: str, table: pd.DataFrame | pd.Series, max_rows: int = 24) -> str
     )
     if lines:
         body = body.replace("<td>", '<td style="text-align: left">')
-    text = f"<p><strong>{escape(title)}</strong></p>{body if len(table) else ''}"
+    page = f"<p><strong>{escape(title)}</strong></p>{body if len(table) else ''}"
     # Not every viewer honours MathJax's classes, but in none can a formula span elements: so
     # whatever could open one gets an element to itself.
     for opener in "$\\":
-        text = text.replace(opener, f"<span>{opener}</span>")
-    return f'<div class="tex2jax_ignore mathjax_ignore">{text}</div>'
+        page = page.replace(opener, f"<span>{opener}</span>")
+    return f'<div class="tex2jax_ignore mathjax_ignore">{page}</div>'

@@ -17,7 +17,7 @@ from convexreg.core.errors import SolveError
 from convexreg.core.parallel import in_batches
 from convexreg.core.types import Array
 from convexreg.cross_validation import CrossValidation, asks_for_folds
-from convexreg.display import html
+from convexreg.display import html, text
 from convexreg.model import Model, check_model
 from convexreg.results import Fit, Tuning, column_labels
 from convexreg.tuning import tune
@@ -72,8 +72,7 @@ class Bootstrap:
         return f"Bootstrap: {len(self.coefs)} resamples{failed}; {100 * self.level:g}% intervals"
 
     def __repr__(self) -> str:
-        table = self.summary().to_string(max_rows=24, float_format="{:.4g}".format)
-        return f"{self._title()}\n{table}"
+        return text(self._title(), self.summary())
 
     def _repr_html_(self) -> str:
         return html(self._title(), self.summary())

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
-from sklearn.utils.parallel import Parallel, delayed
 
 from convexreg.core.data import Data, as_floats, dense, normalised
 from convexreg.core.location import robust_spread, weighted_median
+from convexreg.core.parallel import in_batches
 from convexreg.core.types import Array
-from convexreg.fitting.loop import progress
 from convexreg.fitting.selection import Information, select
 from convexreg.fitting.task import Settings, Task
 from convexreg.model import Model, check_model
@@ -106,12 +106,12 @@ class Experiment:
 
     def changes(self, trials: list[tuple[Point, int, str]], n_jobs: int | None) -> Array:
         """For each trial, the change in the intercepts followed by that in the coefficients."""
-        jobs = (delayed(self._change)(*trial) for trial in progress(trials, "Refitting"))
-        return np.array(Parallel(n_jobs)(jobs))
+        job = partial(self._changes, trials)
+        return np.concatenate(in_batches([job], len(trials), n_jobs, progress=True))
 
-    def _change(self, point: Point, count: int, kind: str) -> Array:
-        fit = self.refit(point, count, kind)
-        return np.append(fit.intercept - self.fit.intercept, fit.coef - self.fit.coef)
+    def _changes(self, trials: list[tuple[Point, int, str]], batch: range) -> list[Array]:
+        clean, fits = self.fit, (self.refit(*trials[k]) for k in batch)
+        return [np.append(fit.intercept - clean.intercept, fit.coef - clean.coef) for fit in fits]
 
     def bias(self, changes: Array) -> Array:
         """The root mean square change in the fitted values of the rows as given."""

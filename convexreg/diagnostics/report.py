@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from convexreg.display import html
+from convexreg.display import html, text
 from convexreg.model import Model
 from convexreg.results import Fit
 
@@ -22,8 +22,7 @@ class Report:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        table = self.table.to_string(max_rows=24, max_cols=8, float_format="{:.4g}".format)
-        return f"{self.title}\n{table}"
+        return text(self.title, self.table)
 
     def _repr_html_(self) -> str:
         return html(self.title, self.table)
