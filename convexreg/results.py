@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from convexreg.core.atoms import Check
 from convexreg.core.data import Names, check_design
 from convexreg.core.types import Array
 from convexreg.model import Model
@@ -100,7 +101,9 @@ class Fit:
         intercepts = np.ravel(self.intercept) if self.model.fit_intercept else np.zeros(0)
         labels = ["intercept"] * len(intercepts)
         if len(intercepts) > 1:
-            labels = [f"intercept {tau:.3g}" for tau in self.model.loss.atom().taus]  # type: ignore[attr-defined]
+            atom = self.model.loss.atom()
+            assert isinstance(atom, Check)
+            labels = [f"intercept {tau:.3g}" for tau in atom.taus]
         values = np.concatenate([intercepts, self.coef])
         index = labels + column_labels(self.feature_names, len(self.coef))
         return pd.DataFrame({"coef": values, "selected": values != 0}, index=index)

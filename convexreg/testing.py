@@ -154,7 +154,8 @@ def _smaller(X: Array, y: Array, any_columns: bool) -> Iterator[tuple[Array, Arr
         for first in range(0, p if any_columns and run < p else 0, run):
             yield np.delete(X, slice(first, first + run), axis=1), y
         for first in range(0, n if run <= n - 3 else 0, run):
-            yield tuple(np.delete(part, slice(first, first + run), axis=0) for part in (X, y))  # type: ignore[misc]
+            rows = slice(first, first + run)
+            yield np.delete(X, rows, axis=0), np.delete(y, rows)
     for digits in (1, 2, 3, 5):
         short = [np.char.mod(f"%.{digits}g", part).astype(float) for part in (X, y)]
         if not (np.array_equal(short[0], X) and np.array_equal(short[1], y)):

@@ -83,8 +83,7 @@ def objective(
     """
     task = Task(model, check_data(X, y, sample_weight), Settings())
     theta, strengths = candidate(task, coef, intercept), task.strengths
-    levels = task.objective.levels
-    if any(theta[0, levels + placed.held].any() for placed in task.objective.placed):
+    if task.objective.removes(theta[0]):
         return np.inf
     return float(task.objective.value(theta, strengths)[0])
 

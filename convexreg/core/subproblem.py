@@ -83,6 +83,10 @@ class Block:
             return (matrix @ slopes.T).T - self.offset
         return group_norms(slopes, matrix.indices, matrix.data, matrix.indptr[self.groups])
 
+    def per_row(self, values: Array) -> Array:
+        """A value for each entry, repeated for the rows of the matrix that make up that entry."""
+        return values if self.groups is None else np.repeat(values, np.diff(self.groups))
+
 
 class Linear(NamedTuple):
     """The two sides of constraints on the slopes. Each row of the dense ``A`` has norm 1."""
@@ -107,6 +111,10 @@ class Region:
     @cached_property
     def is_box(self) -> bool:
         return self.equality is None and self.inequality is None and not self.functions
+
+    def rests(self, theta: Array) -> Array:
+        """Which entries are exactly at zero or at a bound."""
+        return (theta == 0) | (theta == self.lower) | (theta == self.upper)
 
     def contains(self, theta: Array, design: Design) -> Array:
         """Whether each point meets the constraints, to within rounding and solvers' tolerances."""

@@ -46,16 +46,14 @@ def _trace(objective: Objective, theta: Array, strengths: Array, loss: float, fr
     own = len(problem.blocks) - len(objective.priors)
     for block, (strength,) in zip(problem.blocks[:own], weights.blocks, strict=False):
         if block.groups is not None and isinstance(block.atom, Square):
-            each = np.repeat(strength, np.diff(block.groups))
-            ridge = ridge + (each @ block.matrix.power(2))[columns]
+            ridge = ridge + (block.per_row(strength) @ block.matrix.power(2))[columns]
         elif isinstance(block.atom, Square):
             resisted.append(np.sqrt(strength)[:, None] * dense(block.matrix[:, columns]))
         elif block.groups is None and isinstance(block.atom, Abs):
             rows = dense(block.matrix[:, columns])
             norms = np.linalg.norm(rows, axis=1)
-            fused = (np.abs(block.entries(slopes[None])[0]) <= near * norms) & (
-                norms * strength > 0
-            )
+            sizes = np.abs(block.entries(slopes[None])[0])
+            fused = (sizes <= near * norms) & (norms * strength > 0)
             tight.append(rows[fused] / norms[fused, None])
     basis = (
         linalg.null_space(np.vstack(tight), 1e-9) if sum(map(len, tight)) and free.any() else None
@@ -82,9 +80,9 @@ def _trace(objective: Objective, theta: Array, strengths: Array, loss: float, fr
 
 
 def information(objective: Objective, run: Run, df: Array, criterion: str) -> Array:
-    """The criterion of each member. Priors count as rows."""
+    """The criterion of each member."""
     n, p = objective.data.X.shape
-    total = n + sum(weights.size for _, weights in objective.priors)
+    total = _rows(objective)
     loss, spread = run.loss, objective.raw.spread
     if objective.is_linear and np.abs(objective.raw.y).max() > FAR * spread:
         loss = np.concatenate([objective.score(theta[None], spread) for theta in run.theta])
@@ -99,6 +97,10 @@ def information(objective: Objective, run: Run, df: Array, criterion: str) -> Ar
 
 def df_cap(objective: Objective) -> float:
     """The largest model that a criterion considers: beyond it, it would reward interpolation."""
-    n, p = objective.data.X.shape
-    n += sum(weights.size for _, weights in objective.priors)
+    n, p = _rows(objective), objective.data.p
     return n / max(2.0, np.log(p) if p >= n else 0.0)
+
+
+def _rows(objective: Objective) -> int:
+    """Priors count as rows."""
+    return objective.data.n + sum(weights.size for _, weights in objective.priors)

@@ -191,8 +191,7 @@ class Wtls(ConvexConcave):
                 break
             best[searching], least[searching] = trial[searching], value[searching]
         # Shortened steps alone would never reach a zero or a bound.
-        region = objective.problem.region
-        resting = (target == 0) | (target == region.lower) | (target == region.upper)
+        resting = objective.problem.region.rests(target)
         if ((snapped := np.where(resting, target, best)) != best).any():
             lower = objective.value(snapped, strengths) <= least * (1 + ROUNDING)
             lower &= objective.feasible(snapped)

@@ -109,6 +109,15 @@ class Objective:
     def strengths(self) -> Array:
         return self.model.strengths
 
+    @cached_property
+    def concave(self) -> Array:
+        """Which columns of ``strengths`` belong to concave penalties."""
+        return np.array([not placed.term.convex for placed in self.placed], bool)
+
+    def removes(self, used: Array) -> bool:
+        """Whether an infinite weight removes one of the non-zero entries of a single θ."""
+        return any(used[self.levels + placed.held].any() for placed in self.placed)
+
     @property
     def smooth(self) -> bool:
         """Whether solutions move gradually with the point at which the tangent is taken."""

@@ -35,7 +35,7 @@ def robust_starts(loop: Loop, strengths: Array, seed: Any) -> Array:
     model, problem = objective.model, objective.problem
     l1, ridge = _separable(objective, objective.tangent(None, strengths))
     part = Subsample(objective.design, objective.rows[0], l1, rng)
-    convex = all(placed.term.convex for placed in objective.placed)
+    convex = not objective.concave.any()
     faithful = model.loss.searched and convex and problem.region.is_box and not problem.blocks
     sample = _sample(objective, part, l1, ridge)
     points = _search(sample, part.distances, rng, thorough=model.loss.searched)
@@ -54,11 +54,12 @@ def _separable(objective: Objective, weights: Weights) -> tuple[Array, Array]:
     l1, ridge = weights.l1[0].copy(), weights.ridge[0].copy()
     for block, (strength,) in zip(objective.problem.blocks, weights.blocks, strict=True):
         if block.groups is not None and isinstance(block.atom, Abs | Square):
-            sizes = np.diff(block.groups)
             if isinstance(block.atom, Abs):
-                l1[1:] += np.repeat(strength / np.sqrt(sizes), sizes) @ abs(block.matrix)
+                l1[1:] += block.per_row(strength / np.sqrt(np.diff(block.groups))) @ abs(
+                    block.matrix
+                )
             else:
-                ridge[1:] += np.repeat(strength, sizes) @ block.matrix.power(2)
+                ridge[1:] += block.per_row(strength) @ block.matrix.power(2)
     loss: Any = objective.model.loss
     if not loss.searched:
         small = np.full((1, objective.data.n), (objective.spread / 10) ** 2)

@@ -20,7 +20,7 @@ DENSITY, LEAST, MOST = 3, 1e-7, 1e3
 def sketch(loop: Loop, strengths: Array) -> Array | None:
     """A start for each strength, or None if the search does not take the model."""
     objective = loop.objective
-    concave = np.array([not placed.term.convex for placed in objective.placed], bool)
+    concave = objective.concave
     if concave.sum() != 1 or not objective.model.loss.convex:
         return None
     placed = objective.placed[concave.argmax()]

@@ -23,7 +23,7 @@ def origins(loop: Loop, strengths: Array, starts: Array | None, seed: object) ->
     """The points from which a non-convex model descends."""
     objective = loop.objective
     model = objective.model
-    concave = np.array([not placed.term.convex for placed in objective.placed], bool)
+    concave = objective.concave
     if model.loss.convex:
         points = [loop.tangent.opening(None, strengths).theta]
         points += _continuation(loop, strengths, concave)

@@ -3,10 +3,10 @@
 from typing import ClassVar
 
 import numpy as np
-from scipy import sparse
 
 from convexreg.core.atoms import Atom
-from convexreg.core.subproblem import Block, Solution, Weights
+from convexreg.core.data import dense
+from convexreg.core.subproblem import Solution, Weights
 from convexreg.core.types import Array, Matrix
 from convexreg.fitting.errors_in_variables import ErrorsObjective
 from convexreg.fitting.objective import Objective
@@ -83,13 +83,7 @@ class Classic(Step):
 
 def gram(matrix: Matrix, weights: Array) -> Array:
     """M' diag(weights) M, dense."""
-    product = (matrix.T * weights) @ matrix
-    return product.toarray() if sparse.issparse(product) else product
-
-
-def per_row(block: Block, values: Array) -> Array:
-    """A value for each of a block's entries, repeated for the rows of its matrix in that entry."""
-    return values if block.groups is None else np.repeat(values, np.diff(block.groups))
+    return dense((matrix.T * weights) @ matrix)
 
 
 def soft_threshold(value: Array, threshold: Array) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 
 from convexreg.core.subproblem import Solution, finite
 from convexreg.core.types import Array
-from convexreg.fitting.classic.base import Classic, per_row
+from convexreg.fitting.classic.base import Classic
 
 
 class Dca(Classic):
@@ -33,8 +33,7 @@ class Dca(Classic):
             if (here != full).any():
                 t = np.abs(block.entries(slopes[None])[0])
                 relief = np.divide((here - full)[0], t, out=np.zeros_like(t), where=t > 0)
-                linear[0, self.levels :] += (
-                    per_row(block, relief) * (block.matrix @ slopes)
-                ) @ block.matrix
+                pull = block.per_row(relief) * (block.matrix @ slopes)
+                linear[0, self.levels :] += pull @ block.matrix
         weights = lasso._replace(linear=linear if linear.any() else None)
         return Solution(*self.router.solve(self.problem, weights, at, self.tol)[:2])

@@ -7,7 +7,7 @@ from convexreg.core.atoms import Abs, Huber, Square
 from convexreg.core.covariance import scale_rows
 from convexreg.core.subproblem import Weights
 from convexreg.core.types import Array
-from convexreg.fitting.classic.base import Classic, per_row, soft_threshold
+from convexreg.fitting.classic.base import Classic, soft_threshold
 
 
 class Gradient(Classic):
@@ -30,7 +30,7 @@ class Gradient(Classic):
         gradient = -self.gather(weights.rows * self.problem.loss.slope(self.residuals(theta)))
         for k, block in self.smooth:
             z = block.matrix @ theta[1:] - block.offset
-            gradient[1:] += (per_row(block, weights.blocks[k]) * z) @ block.matrix
+            gradient[1:] += (block.per_row(weights.blocks[k]) * z) @ block.matrix
         return gradient
 
     def proximal(self, theta: Array, gradient: Array, curvature: Array, weights: Weights) -> Array:
@@ -41,14 +41,14 @@ class Gradient(Classic):
             members, squares = 1 + block.matrix.indices, block.matrix.data**2
             assert block.groups is not None
             uniform = np.maximum.reduceat(curvature[members] / squares, block.groups[:-1])
-            extra = per_row(block, uniform) * squares - curvature[members]
+            extra = block.per_row(uniform) * squares - curvature[members]
             pull[members] += extra * theta[members]
             curvature[members] += extra
         point = soft_threshold(pull, weights.l1) / curvature
         for k, block in self.kinked:
             norms = block.entries(point[None, 1:])[0]
             shrunk = np.maximum(norms - weights.blocks[k] / uniform, 0.0)
-            point[members] *= per_row(block, shrunk / np.where(norms > 0, norms, 1.0))
+            point[members] *= block.per_row(shrunk / np.where(norms > 0, norms, 1.0))
         return point.clip(self.region.lower, self.region.upper)
 
 
@@ -102,7 +102,7 @@ class Bcgd(Gradient):
         weights = self.tangent(theta, strengths)
         diagonal = weights.rows @ self.squares
         for k, block in self.smooth:
-            diagonal[1:] += per_row(block, weights.blocks[k]) @ block.matrix**2
+            diagonal[1:] += block.per_row(weights.blocks[k]) @ block.matrix**2
         diagonal = np.maximum(diagonal, 1e-9 * diagonal.max() or 1.0)
         gradient = self.gradient(theta, weights)
         target = self.proximal(theta, gradient, diagonal, weights)
@@ -114,8 +114,7 @@ class Bcgd(Gradient):
             point = target if length == 1 else theta + length * direction
             if self.value(point, strengths) <= value + 0.1 * length * slope:
                 # A shortened step only approaches the zeros and bounds that its target has.
-                resting = (target == 0) | (target == self.region.lower)
-                snapped = np.where(resting | (target == self.region.upper), target, point)
+                snapped = np.where(self.region.rests(target), target, point)
                 return min(snapped, point, key=lambda point: self.value(point, strengths))
         return theta
 

@@ -9,7 +9,7 @@ import numpy as np
 from convexreg.core.atoms import Abs, Atom, Check, Huber, Power, Square
 from convexreg.core.subproblem import Block, Weights, finite
 from convexreg.core.types import Array
-from convexreg.fitting.classic.base import Classic, gram, per_row
+from convexreg.fitting.classic.base import Classic, gram
 
 #: The perturbation ε, and the size below which a coefficient is deleted, in spreads of y.
 EPSILON, TINY = 1e-11, 1e-8
@@ -70,7 +70,7 @@ class Lqa(Classic):
         slopes = theta[levels:]
         for block, w, unit in zip(self.problem.blocks, weights.blocks, self.units, strict=True):
             t = np.abs(block.entries(slopes[None])[0]) + epsilon * unit
-            bends = per_row(block, finite(w) * _curvature(block.atom, t))
+            bends = block.per_row(finite(w) * _curvature(block.atom, t))
             hessian[levels:, levels:] += gram(block.matrix, bends)
             gradient[levels:] += (bends * (block.matrix @ slopes - block.offset)) @ block.matrix
         return hessian, gradient
@@ -87,7 +87,7 @@ class Lqa(Classic):
         found = fade(np.abs(points), weights.l1)
         for block, w, unit in zip(self.problem.blocks, weights.blocks, self.units, strict=True):
             if block.groups is not None and isinstance(block.atom, Abs):
-                rows = per_row(block, fade(block.entries(points[:, levels:]) / unit, w))
+                rows = block.per_row(fade(block.entries(points[:, levels:]) / unit, w))
                 found[levels + block.matrix.indices[rows]] = True
         return found
 

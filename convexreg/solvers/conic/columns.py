@@ -27,20 +27,14 @@ class Columns:
         #: For each block of group norms: its rows' columns and factors, its groups, their weights.
         self.norms = []
         for block, (strengths,) in zip(problem.blocks, weights.blocks, strict=True):
-            picks = block.groups is not None and (np.diff(block.matrix.indptr) == 1).all()
-            if (
-                block.groups is None
-                or not picks
-                or np.any(block.offset)
-                or not block.matrix.data.all()
-            ):
+            if block.groups is None or np.any(block.offset):
                 continue
-            columns, sizes = levels + block.matrix.indices, np.diff(block.groups)
-            self.held[
-                columns[np.broadcast_to(np.repeat(np.isinf(strengths), sizes), len(columns))]
-            ] = True
+            if (np.diff(block.matrix.indptr) != 1).any() or not block.matrix.data.all():
+                continue
+            columns, removed = levels + block.matrix.indices, block.per_row(np.isinf(strengths))
+            self.held[columns[np.broadcast_to(removed, len(columns))]] = True
             if isinstance(block.atom, Abs):
-                self.kinked[columns[np.repeat(strengths > 0, sizes)]] = True
+                self.kinked[columns[block.per_row(strengths > 0)]] = True
                 self.norms.append((columns, block.matrix.data, block.groups, strengths))
 
     def gradient(self, point: Array, duals: Array, free: Array) -> Array:

@@ -117,9 +117,7 @@ class Stack:
             self.problem.blocks, self.blocks, weights.blocks, strict=True
         ):
             if isinstance(block.atom, Square) and block.groups is not None:
-                penalties.append(
-                    Term(block.atom, rows, np.repeat(strengths, np.diff(block.groups)))
-                )
+                penalties.append(Term(block.atom, rows, block.per_row(strengths)))
             else:
                 penalties.append(Term(block.atom, rows, strengths, block.groups))
         terms = []

@@ -256,7 +256,6 @@ def run(nodes: Nodes, rows: Rows, batch: Batch, point: Point, basis: Basis, band
         unload(nodes, point, basis, band)
         now.evaluated = 0
         now.rounds += 1
-        now.total_rounds += 1
         if now.outcome == BLOCKED and now.width == np.inf:
             return UNBOUNDED
     return DONE

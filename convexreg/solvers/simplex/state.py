@@ -103,7 +103,6 @@ PROGRESS = np.dtype(
         ("seed", "i8"),
         ("work", "i8"),  # multiplications since the kernel was called, roughly
         ("pivots", "i8"),
-        ("total_rounds", "i8"),
         ("width", "f8"),  # the largest residual in the band
         ("stride", "f8"),  # how far a step has lately moved a typical residual
         ("noise", "f8"),  # residuals below this are zero
