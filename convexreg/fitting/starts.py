@@ -4,7 +4,7 @@ import numpy as np
 
 from convexreg.core.types import Array
 from convexreg.fitting.loop import Loop, Run
-from convexreg.fitting.robust_start import robust_starts
+from convexreg.fitting.search.stages import robust_starts
 from convexreg.fitting.sketch import sketch
 from convexreg.fitting.threshold import entry_strength, kinks_of
 

@@ -3,7 +3,7 @@
 `run` is the harness. `linear` is the usual data generator, and the rest are the usual metrics.
 """
 
-from convexreg.studies.harness import Study, run
+from convexreg.studies.harness import run
 from convexreg.studies.metrics import (
     coefficients,
     exact_support,
@@ -15,6 +15,7 @@ from convexreg.studies.metrics import (
     zeros_found,
 )
 from convexreg.studies.samples import Sample, linear
+from convexreg.studies.study import Study
 
 __all__ = [
     "Sample",

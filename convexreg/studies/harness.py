@@ -6,85 +6,33 @@ in the result.
 """
 
 import functools
-import itertools
 import math
 import numbers
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
 from sklearn.utils import check_scalar
 
 from convexreg.core.parallel import in_batches
 from convexreg.core.types import Array
-from convexreg.display import html
-from convexreg.model import Model
-from convexreg.results import Tuning
+from convexreg.studies.arguments import (
+    Metric,
+    Settings,
+    read_methods,
+    read_metrics,
+    read_settings,
+)
 from convexreg.studies.metrics import exact_support, squared_error, variables_dropped, zeros_found
 from convexreg.studies.samples import Sample
-from convexreg.tuning import tune
-from convexreg.verbs import fit
-
-Metric: TypeAlias = Callable[[Any, Sample], float]
-Settings: TypeAlias = Mapping[str, Any]
+from convexreg.studies.study import Study
 
 _USUAL_METRICS = (squared_error, zeros_found, variables_dropped, exact_support)
 _OWN_COLUMNS = "replication method metric mean mc_error runs failures message"
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Study:
-    """The outcome of `run`. Each of its DataFrames starts with a column for each setting.
-
-    Attributes
-    ----------
-    table
-        A row for each cell, method and metric: the ``mean`` over the ``runs`` that succeeded, its
-        standard error ``mc_error``, and the count of ``failures``.
-    values
-        A row for each cell, replication and method, with a column a metric; NaN where it failed.
-    failures
-        A row for each failure, with its ``replication``, ``method`` and ``message``.
-    """
-
-    table: pd.DataFrame
-    values: pd.DataFrame
-    failures: pd.DataFrame
-
-    def summary(self, digits: int = 3) -> pd.DataFrame:
-        """The table as a paper prints it: a column a metric, and cells of "mean (error)"."""
-        table = self.table
-        keys = list(table.columns[: table.columns.get_loc("metric")])
-        metrics = list(table["metric"].unique())
-        pairs = zip(table["mean"], table["mc_error"], strict=True)
-        cells = np.reshape([_with_error(*pair, digits) for pair in pairs], (-1, len(metrics)))
-        wide = table.iloc[:: len(metrics)][keys].set_index(keys)
-        wide[metrics] = cells
-        if len(self.failures):
-            wide["failures"] = table["failures"].to_numpy().reshape(cells.shape).max(axis=1)
-        return wide
-
-    def plot(self, metric: str | None = None, ax: Any = None, **where: Any) -> Any:
-        """One metric for every method: see `convexreg.plots.study`."""
-        from convexreg import plots
-
-        return plots.study(self, metric, ax=ax, **where)
-
-    def _repr_html_(self) -> str:
-        return html("Means, with their Monte Carlo errors", self.summary(), max_rows=60)
-
-    def __repr__(self) -> str:
-        return repr(self.table)
-
-
-def _with_error(mean: float, error: float, digits: int) -> str:
-    decimals = max(digits - 1 - math.floor(math.log10(abs(mean))), 0) if abs(mean) > 0 else 0
-    return f"{mean:.{decimals}f} ({error:.{decimals}f})" if error > 0 else f"{mean:.{digits}g}"
 
 
 def run(
@@ -151,8 +99,8 @@ def run(
     check_scalar(random_state, "random_state", numbers.Integral, min_val=0)
     if not callable(generate):
         raise TypeError(f"generate must be a function of a NumPy Generator; got {generate!r}.")
-    plan = _Plan(generate, _runners(methods), _named(metrics), random_state)
-    labels, cells = _cells(settings)
+    plan = _Plan(generate, read_methods(methods), read_metrics(metrics), random_state)
+    labels, cells = read_settings(settings)
     columns = [*labels.columns, *plan.metrics, *_OWN_COLUMNS.split()]
     if repeated := {name for name in columns if columns.count(name) > 1}:
         raise ValueError(f"Rename the settings or metrics {sorted(repeated)}: the name is taken.")
@@ -252,77 +200,6 @@ def _tabulate(plan: _Plan, labels: pd.DataFrame, scores: Array, failures: list[_
     values = pd.DataFrame(scores.reshape(len(rows), -1), columns=list(plan.metrics))
     failed = pd.DataFrame(failures, columns=list(_Failure._fields))
     return Study(labelled(table), rows.join(values), labelled(failed))
-
-
-def _cells(settings: Settings | Sequence[Settings] | None) -> tuple[pd.DataFrame, list[Settings]]:
-    """Each cell's labels, and its keywords for the generator."""
-    grids = [settings] if isinstance(settings, Mapping) else settings or [{}]
-    labels, cells = [], list[Settings]()
-    for grid in grids:
-        if not isinstance(grid, Mapping):
-            raise TypeError(f"settings must be a dict or a list of dicts; got {settings!r}.")
-        for choice in itertools.product(*itertools.starmap(_levels, grid.items())):
-            labels.append({name: label for name, label, _ in choice})
-            cells.append({name: value for name, _, value in choice})
-    return pd.DataFrame(labels), cells
-
-
-def _levels(name: str, values: Any) -> list[tuple[str, Any, Any]]:
-    """The name, label and value of each level of one setting."""
-    if isinstance(values, Mapping):
-        levels = [(name, label, value) for label, value in values.items()]
-    elif isinstance(values, str) or not np.iterable(values):
-        levels = [(name, values, values)]
-    else:
-        levels = [(name, value, value) for value in values]
-    if not levels:
-        raise ValueError(f"settings[{name!r}] has no values.")
-    return levels
-
-
-def _named(metrics: Mapping[str, Metric] | Sequence[Metric]) -> dict[str, Metric]:
-    if isinstance(metrics, Mapping):
-        named = dict(metrics)
-    elif isinstance(metrics, Sequence):
-        named = {getattr(metric, "__name__", repr(metric)): metric for metric in metrics}
-        if len(named) < len(metrics):
-            raise ValueError("Two metrics have the same name: give metrics as {name: function}.")
-    else:
-        named = {}
-    if not named or not all(map(callable, named.values())):
-        raise TypeError(f"metrics must be a list or a dict of functions; got {metrics!r}.")
-    return named
-
-
-def _runners(methods: Mapping[str, Any]) -> dict[str, Callable[[Sample, int], Any]]:
-    """Each method as a function of a sample and a seed."""
-    if not isinstance(methods, Mapping) or not methods:
-        raise TypeError(f"methods must be a dict from names to methods; got {methods!r}.")
-    runners: dict[str, Callable[[Sample, int], Any]] = {}
-    for name, method in methods.items():
-        if hasattr(method, "fit") and hasattr(method, "get_params"):
-            params = clone(method).get_params()
-            unseeded = [k for k in params if k.endswith("random_state") and params[k] is None]
-            runners[name] = functools.partial(_fit_estimator, method, unseeded)
-        elif isinstance(method, Model) or callable(method):
-            runners[name] = functools.partial(_apply, method)
-        else:
-            raise TypeError(
-                f"methods[{name!r}] must be a Model, a scikit-learn estimator or a function of "
-                f"the sample; got {method!r}."
-            )
-    return runners
-
-
-def _fit_estimator(estimator: Any, unseeded: list[str], sample: Sample, seed: int) -> Any:
-    return clone(estimator).set_params(**dict.fromkeys(unseeded, seed)).fit(sample.X, sample.y)
-
-
-def _apply(method: Any, sample: Sample, seed: int) -> Any:
-    result = method if isinstance(method, Model) else method(sample)
-    if isinstance(result, Model):
-        result = (tune if result.unset_strengths else fit)(result, sample.X, sample.y)
-    return result.best if isinstance(result, Tuning) else result
 
 
 def _as_sample(drawn: Any) -> Sample:

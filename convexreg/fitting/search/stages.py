@@ -16,8 +16,16 @@ from convexreg.core.subproblem import Weights, finite
 from convexreg.core.types import Array
 from convexreg.fitting.loop import Loop
 from convexreg.fitting.objective import Objective
-from convexreg.fitting.subsample import Subsample, draw
-from convexreg.solvers.subsets import MEDIAN, PLAIN, SHAKE, SUBSET, Sample, interpolate, refine
+from convexreg.fitting.search.kernels import (
+    MEDIAN,
+    PLAIN,
+    SHAKE,
+    SUBSET,
+    Sample,
+    interpolate,
+    refine,
+)
+from convexreg.fitting.search.subsample import Subsample, draw
 from convexreg.terms.robust import SScale, Trimmed
 
 #: The number of random subsets, where they are cheap, and where they are not.
