@@ -19,6 +19,23 @@ def column_labels(names: Names, p: int) -> list[Any]:
     return [f"x{j}" for j in range(p)] if names is None else list(names)
 
 
+def _mismatch(names: tuple[Any, ...], fitted: tuple[Any, ...]) -> str:
+    """How new columns differ from those of a fit, and the way to line them up."""
+    given, known = set(names), set(fitted)
+    faults = []
+    if missing := [name for name in fitted if name not in given]:
+        faults.append(f"lacks {missing}")
+    if extra := [name for name in names if name not in known]:
+        faults.append(f"has {extra}, which the fit had not")
+    cure = (
+        "Dummies must be made from the same categories as in training."
+        if missing
+        else "Pass X[list(fit.feature_names)]."
+    )
+    fault = " and ".join(faults) or "has the fit's columns in another order"
+    return f"X {fault}. Names and order must match. {cure}"
+
+
 @dataclass(eq=False, repr=False)
 class Fit:
     """A fitted model, in the user's units."""
@@ -82,10 +99,7 @@ class Fit:
         """The fitted values for new rows."""
         X, names = check_design(X)
         if None not in (names, self.feature_names) and names != self.feature_names:
-            raise ValueError(
-                f"X has the columns {list(names or ())}, but the fit had "
-                f"{list(self.feature_names or ())}. Names and order must match."
-            )
+            raise ValueError(_mismatch(names or (), self.feature_names or ()))
         if X.shape[1] != len(self.coef):
             raise ValueError(f"X has {X.shape[1]} columns, but the fit had {len(self.coef)}.")
         return X @ self.coef + np.ravel(self.intercept)[self.model.loss.central_level]

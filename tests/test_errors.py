@@ -41,7 +41,8 @@ def spoil(values, entry):
         (X, Y * 1e-200, None, "Change their units"),
         (FRAME.assign(town="x"), Y, None, "not numeric: .'town'."),
         (FRAME.assign(day=pd.Timestamp("2020-01-01")), Y, None, "not numeric: .'day'."),
-        (FRAME.assign(c=spoil(Y, np.nan)), Y, None, "NaN or infinity in .'c'."),
+        (FRAME.assign(c=spoil(Y, np.nan)), Y, None, "NaN or infinity in .'c'., in 1 of 20 rows"),
+        (FRAME, pd.Series(Y[1:]), None, r"y has shape \(19,\), but X has 20 rows"),
         (FRAME, pd.Series(Y)[::-1], None, "index of y is in another order"),
     ],
 )
@@ -143,3 +144,16 @@ def test_running_out_of_steps_is_not_called_stationary():
 def test_a_problem_too_large_for_cvxpy_is_refused(verb, loss, cause):
     with pytest.raises(ValueError, match=f"{cause}.* the limit is .*auto"):
         verb(cr.Model(loss), *base(0, n=20_000)[:2])
+
+
+@pytest.mark.parametrize(
+    ("new", "cause"),
+    [
+        (FRAME.drop(columns="c"), r"X lacks \['c'\]\. .* same categories"),
+        (FRAME.assign(z=1.0), r"X has \['z'\], which the fit had not"),
+        (FRAME.iloc[:, ::-1], "in another order"),
+    ],
+)
+def test_predict_names_the_columns_that_differ(new, cause):
+    with pytest.raises(ValueError, match=cause):
+        cr.fit(LASSO, FRAME, Y).predict(new)

@@ -10,6 +10,7 @@ import pytest
 from sklearn.base import clone
 
 import convexreg as cr
+from convexreg.terms.checks import check_slope
 from tests.samples import LOSSES, PENALTIES, Cauchy, Largest, Log, LogCosh, base, differences
 
 X, Y, RNG = base(0, n=15)
@@ -206,3 +207,33 @@ def test_an_explicit_dataclass_still_prints_and_compares_as_a_term():
 
     assert Own(0.1, weights=np.ones(3)) == Own(0.1, weights=np.ones(3)) != Own(0.1)
     assert repr(Own(0.1, width=5.0)) == "Own(0.1, width=5.0)"
+
+
+class Steep(Log):
+    def slope(self, t):
+        return 2 * super().slope(t)
+
+
+class Wide(cr.ConcaveLoss):
+    """Sound, but written so that rounding swamps small residuals."""
+
+    width: float = 1.0
+
+    def value(self, u):
+        return self.width**2 * np.log(1 + u / self.width**2)
+
+    def slope(self, u):
+        return 1 / (1 + u / self.width**2)
+
+
+@pytest.mark.parametrize("verb", [cr.fit, cr.path, cr.tune])
+def test_a_wrong_slope_is_refused_before_any_fit(verb):
+    with pytest.raises(ValueError, match=r"near u = 1: it is 0\.25, but value rises at 0\.5\."):
+        verb(cr.Model(Halved(), cr.L1(0.1)), X, Y)
+    with pytest.raises(ValueError, match="Steep: slope is not the derivative"):
+        verb(cr.Model(cr.Squared(), Steep(0.1) + cr.Ridge(1.0)), X, Y)
+
+
+def test_rounding_accuses_no_sound_slope():
+    for width in np.geomspace(1e-9, 1e9, 500):
+        check_slope(Wide(width))

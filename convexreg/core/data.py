@@ -113,8 +113,11 @@ def _numbers(table: pd.DataFrame, argument: str) -> Array:
             "(pandas.get_dummies), and turn dates into numbers."
         )
     values = table.to_numpy(dtype=np.float64, na_value=np.nan)
-    if not (complete := np.isfinite(values).all(axis=0)).all():
-        raise ValueError(f"{argument} has NaN or infinity in {list(table.columns[~complete])}.")
+    if not (finite := np.isfinite(values)).all():
+        raise ValueError(
+            f"{argument} has NaN or infinity in {list(table.columns[~finite.all(axis=0)])}, in "
+            f"{np.sum(~finite.all(axis=1))} of {len(values)} rows. Drop those rows, or fill them."
+        )
     return values
 
 
@@ -127,7 +130,7 @@ def _check_column(values: Any, argument: str, X: Any, n: int) -> Array:
                 f"The index of {argument} is in another order than that of X. Align them with "
                 f"{argument}.loc[X.index], or pass {argument}.to_numpy() to go by position."
             )
-        values = _numbers(pd.DataFrame(values), argument)
+        values = _numbers(pd.DataFrame(values), argument).reshape(values.shape)
     column = _checked(values, argument, ensure_2d=False, ensure_min_samples=0)
     if column.shape not in ((n,), (n, 1)):
         raise ValueError(f"{argument} has shape {column.shape}, but X has {n} rows.")

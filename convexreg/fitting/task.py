@@ -23,6 +23,7 @@ from convexreg.fitting.starts import follow, minimize
 from convexreg.model import Model, check_model
 from convexreg.results import Fit, Path
 from convexreg.solvers.router import Router
+from convexreg.terms.checks import check_slope
 
 #: The most strengths on an automatic grid.
 MAX_FITS = 100_000
@@ -75,6 +76,8 @@ class Task:
         context = Context(settings.estimate, settings.random_state)
         #: The model with its rules bound, on all rows.
         self.model = Binding(model, data, context).model
+        for term in (self.model.loss, *self.model.penalties):
+            check_slope(term)
         self.objective = objective_of(*self.model.counted(data)[:2])
         step = ALGORITHMS[settings.algorithm]
         self.loop = Loop(self.objective, router, step, settings.tol, settings.max_iter)

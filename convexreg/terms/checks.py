@@ -42,6 +42,7 @@ def check_term(term: Any) -> None:
     if isinstance(term, Shrinkage):
         term = term.unchecked(alpha=term.alpha or 0.7)
 
+    check_slope(term)
     if isinstance(term, ConcaveLoss):
         _check_concave(name, "u", term.value, term.slope)
     elif isinstance(term, ConcaveVectorLoss):
@@ -56,11 +57,41 @@ def check_term(term: Any) -> None:
         term.atom()
 
 
+def check_slope(term: Any) -> None:
+    """Refuse a user's concave term whose slope is plainly wrong: its fits would be no minima.
+
+    This runs before every fit, so unlike `check_term` it heeds only sizes at which two difference
+    quotients agree. Rounding and overflow, in whatever units, then accuse no sound term.
+    """
+    is_own = not type(term).__module__.startswith("convexreg.")
+    if not (is_own and isinstance(term, ConcaveLoss | ConcavePenalty)):
+        return
+    if isinstance(term, ConcavePenalty):
+        term = term.unchecked(alpha=term.alpha or 0.7)
+    points, steps = np.geomspace(1e-12, 1e12, 97), 1e-3 * np.array([[-1], [1], [-np.e], [np.e]])
+    around = points * (1 + steps)
+    with np.errstate(all="ignore"):
+        values, slopes = term.value(around), np.broadcast_to(term.slope(around), around.shape)
+        if np.shape(values) != around.shape:
+            return
+        near, far = (values[1::2] - values[::2]) / (around[1::2] - around[::2])
+        apart = np.maximum(slopes.min(axis=0) - near, near - slopes.max(axis=0)) > 0.05 * abs(near)
+        wrong = apart & (np.abs(far - near) < 1e-4 * np.abs(near))
+    if (places := np.flatnonzero(wrong[:-1] & wrong[1:])).size:
+        k = places[np.argmin(np.abs(np.log(points[places])))]
+        raise ValueError(
+            f"{type(term).__name__}: slope is not the derivative of value near "
+            f"{'u' if isinstance(term, Loss) else 't'} = {points[k]:.3g}: it is "
+            f"{slopes[:, k].mean():.3g}, but value rises at {near[k]:.3g}."
+        )
+
+
 def _check_concave(
     name: str, letter: str, value: Callable[[Array], Array], slope: Callable[[Array], Array]
 ) -> None:
     points = np.geomspace(1e-8, 1e8, 8001)
-    values, slopes = value(points), np.broadcast_to(slope(points), points.shape)
+    with np.errstate(over="ignore"):
+        values, slopes = value(points), np.broadcast_to(slope(points), points.shape)
     if np.shape(values) != points.shape:
         raise ValueError(f"{name}: value must return an entry for each entry of {letter}.")
 

@@ -116,10 +116,13 @@ def read_claim(task: Task, coef: Any, intercept: Any, decimals: int | None) -> C
         if intercept is None and np.size(coef.intercept) == levels:
             intercept = coef.intercept
         coef = coef.coef
+    if isinstance(coef, pd.DataFrame) and 1 in coef.shape:
+        coef = coef.squeeze(axis=1 if coef.shape[1] == 1 else 0)
     if isinstance(coef, pd.Series) and pd.api.types.is_string_dtype(coef.index):
         coef = coef.to_dict()
     if isinstance(coef, Mapping):
-        coef = dict(coef)
+        # R prints the zeros of a sparse column as dots.
+        coef = {name: 0.0 if str(value) == "." else value for name, value in coef.items()}
         for name in INTERCEPT_NAMES:
             if name in coef and name not in (data.names or ()):
                 if intercept is not None:

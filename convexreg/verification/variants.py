@@ -14,7 +14,8 @@ from convexreg.model import Model
 from convexreg.terms.base import Penalty, Shrinkage
 from convexreg.terms.constraints import Bounds, Box, LinearConstraint
 from convexreg.terms.errors_in_variables import ErrorsInVariables
-from convexreg.terms.losses import CompositeQuantile, Quantile
+from convexreg.terms.losses import CompositeQuantile, Quantile, Squared
+from convexreg.terms.penalties import L1, ElasticNet, Ridge
 from convexreg.terms.prior import Prior
 from convexreg.verification.claim import Claim
 
@@ -52,6 +53,7 @@ def variants(objective: Objective, claim: Claim) -> Iterator[Variant]:
         cause = "raw columns" if model.standardize else "standardised columns"
         flipped = model.unchecked(standardize=not model.standardize)
         yield Variant(flipped, data, claim, cause, f"with the penalty on {cause}")
+        yield from _glmnet_ridge(model, data, claim)
         has_one = model.fit_intercept and loss.levels == 1 and not loss.ignores_shift
         if has_one and not isinstance(loss, ErrorsInVariables):
             yield _penalised_intercept(model, data, claim)
@@ -62,6 +64,27 @@ def variants(objective: Objective, claim: Claim) -> Iterator[Variant]:
     if model.constraints:
         free = model.unchecked(constraints=())
         yield Variant(free, data, claim, "ignored constraints", "without the constraints")
+
+
+def _glmnet_ridge(model: Model, data: Data, claim: Claim) -> Iterator[Variant]:
+    """glmnet scales y to unit variance, which divides an elastic net's ridge part by sd(y)."""
+    deviations = data.y - (data.weights @ data.y if model.fit_intercept else 0.0)
+    spread = float(np.sqrt(data.weights @ deviations**2))
+    kinds = {type(part) for part in model.penalties}
+    if not (isinstance(model.loss, Squared) and spread and kinds in ({ElasticNet}, {L1, Ridge})):
+        return
+    parts: list[Any] = list(model.penalties)
+    for place, part in enumerate(parts):
+        if isinstance(part, Ridge):
+            parts[place] = part.replace(alpha=part.alpha / spread)
+        elif isinstance(part, ElasticNet):
+            total = part.l1_ratio + (1 - part.l1_ratio) / spread
+            parts[place] = part.replace(alpha=part.alpha * total, l1_ratio=part.l1_ratio / total)
+    theirs, words = model.with_penalties(parts), "with the ridge part over sd(y), as in glmnet"
+    yield Variant(theirs, data, claim, "glmnet ridge", words)
+    if not model.standardize:
+        words = f"on standardised columns and {words}"
+        yield Variant(theirs.unchecked(standardize=True), data, claim, "glmnet ridge", words)
 
 
 def _standardised_coefficients(objective: Objective, claim: Claim) -> Variant:

@@ -38,8 +38,9 @@ def verify(
     model, X, y, sample_weight
         As for `fit`.
     coef
-        A sequence, a `Fit`, or a mapping or Series keyed by column names, in which a missing
-        column is zero and ``"(Intercept)"``, ``"intercept"`` or ``"const"`` is the intercept.
+        A sequence, a `Fit`, or a mapping, Series or one-column table keyed by column names, in
+        which a missing column or R's ``"."`` is zero and ``"(Intercept)"``, ``"intercept"`` or
+        ``"const"`` is the intercept.
     intercept
         Without one, the best is taken.
     tol
