@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
+import convexreg as cr
 from convexreg.core.atoms import Abs, Check, Huber, Square
 from convexreg.core.errors import SolveError
 from convexreg.core.subproblem import Block, Design, Linear, Region, Subproblem, Weights
@@ -315,3 +316,19 @@ def test_a_ridge_path_is_one_decomposition_until_it_is_ill_conditioned(shape, bl
     np.testing.assert_allclose(solution.theta[:4], exact.theta[:4], atol=1e-10)
     found, least = (problem.objective(each.theta, weights) for each in (solution, exact))
     np.testing.assert_allclose(found, least, rtol=1e-9, atol=1e-15)
+
+
+@pytest.mark.parametrize("loss", [cr.Squared(), cr.Huber(1.0)], ids=repr)
+@pytest.mark.parametrize(("n", "groups"), [(5, None), (60, None), (60, np.arange(30) // 2)])
+def test_elastic_net_grid_starts_where_the_weighted_columns_enter(loss, n, groups):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, 30))
+    y = 3 * X[:, -1] + X[:, 0] + rng.normal(size=n)
+    weights = np.arange(30) >= 12 if groups is None else np.arange(15) >= 6
+    model = cr.Model(loss, cr.ElasticNet(weights=weights, groups=groups), fit_intercept=False)
+    path = cr.path(model, X, y, n_alphas=3)
+    above, below = cr.path(model, X, y, alphas=path.alphas[0] * np.array([1, 0.999])).coefs
+    assert path.alphas[0] > 1e-3
+    np.testing.assert_allclose(path.coefs[0], above, atol=1e-6)
+    assert not above[12:].any()
+    assert below[12:].any()

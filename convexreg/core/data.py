@@ -96,6 +96,12 @@ def check_design(X: Any) -> tuple[Matrix, Names]:
 
 
 def _checked(values: Any, argument: str, **options: Any) -> Any:
+    # On clean arrays scikit-learn's check would take a third of the time of a small path.
+    plain = type(values) is np.ndarray and values.dtype == np.float64 and values.flags.forc
+    if plain and values.size and values.ndim == (2 if options.get("ensure_2d", True) else 1):
+        flat = values.ravel("K")
+        if np.vdot(flat, flat) < np.inf:
+            return values
     if np.ma.is_masked(values):
         raise ValueError(f"{argument} has masked entries: drop their rows, or fill them.")
     try:

@@ -27,3 +27,5 @@ OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"reassoc", "contr
 kernel = cached(no_cfunc_wrapper=True, **OPTIONS)
 #: A function that only compiled code may call. It is cached as a part of its callers.
 step = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
+#: A step that is pasted into its one caller, since each level of calls compiles all below it again.
+pasted = njit(inline="always", **OPTIONS)

@@ -42,13 +42,19 @@ class Scaling:
         return np.concatenate([level, coef * self.scale])[None]
 
 
+def aligned(rows: int, columns: int) -> Array:
+    """An empty matrix that begins at a cache line: a vector load across two takes twice as long."""
+    memory = np.empty(rows * columns + 8)
+    return memory[-memory.ctypes.data % 64 // 8 :][: rows * columns].reshape(rows, columns)
+
+
 def scaled_design(
     data: Data, levels: int, center: bool, scale: bool = True
 ) -> tuple[Design, Scaling]:
     """The one copy of X that a fit makes. Without ``scale`` it stays in the user's units."""
     n, p = data.X.shape
     if isinstance(data.X, np.ndarray):
-        Z = np.empty((n, p + 1), order="F")
+        Z = aligned(p + 1, n).T
         Z[:, 0] = 1
         # Transposing a band at a time keeps both sides in the cache.
         band = max(256, 32768 // p)

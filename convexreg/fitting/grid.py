@@ -3,11 +3,12 @@
 import numpy as np
 
 from convexreg.core.scaling import column_spreads
-from convexreg.core.subproblem import Weights
+from convexreg.core.subproblem import Weights, finite
 from convexreg.core.types import Array
 from convexreg.fitting.loop import Loop
+from convexreg.fitting.objective import Objective
 from convexreg.fitting.starts import loss_starts
-from convexreg.fitting.threshold import entry_strength, kinks_of, null_weights
+from convexreg.fitting.threshold import added, entry_strength, kinks_of, null_weights
 
 
 def top_strength(
@@ -21,7 +22,10 @@ def top_strength(
     problem, term = objective.problem, objective.placed[column].term
     unit = np.eye(1, strengths.shape[1], column)
     base = objective.tangent(None, strengths)
-    direction = kinks_of(problem, objective.tangent(None, unit))
+    whole = objective.tangent(None, unit)
+    direction, ridge = kinks_of(problem, whole), None
+    if term.convex and not np.all(objective.placed[column].weights):
+        ridge = _ridge_of(objective, whole, direction)
     power = 1.0
     if not term.convex:
         slopes = [
@@ -30,31 +34,41 @@ def top_strength(
         power = np.log2(slopes[1] / slopes[0]) if 0 < slopes[0] < slopes[1] < np.inf else 0.0
 
     if power and objective.model.loss.convex:
-        if entry := entry_strength(problem, router, base, direction):
+        if entry := entry_strength(problem, router, base, direction, ridge):
             return entry[0] ** (1 / power), entry[1]
     elif power:
         start = (loss_starts(loop, strengths, seed) if starts is None else starts)[:1]
-        if entry := _robust_entry(loop, base, direction, start):
+        if entry := _robust_entry(loop, base, direction, ridge, start):
             return _beyond_rivals(loop, strengths, unit, entry[0] ** (1 / power), entry[1], start)
     return _saturation(loop, strengths, column, starts), None
 
 
+def _ridge_of(objective: Objective, whole: Weights, kinks: Weights) -> Weights | None:
+    """The part of one penalty that has no kink, if any. It also acts where a weight is 0."""
+    priors = objective.tangent(None, np.zeros_like(objective.strengths))
+    triples = zip(whole.blocks, kinks.blocks, priors.blocks, strict=True)
+    blocks = tuple(finite(weights) - kink - finite(prior) for weights, kink, prior in triples)
+    ridge = Weights(whole.rows, np.zeros_like(whole.l1), whole.ridge, blocks)
+    return ridge if any(part.any() for part in (ridge.ridge, *blocks)) else None
+
+
 def _robust_entry(
-    loop: Loop, base: Weights, direction: Weights, start: Array
+    loop: Loop, base: Weights, direction: Weights, ridge: Weights | None, start: Array
 ) -> tuple[float, Array] | None:
     """Where the null fit of a non-convex loss is stationary, and a step from the start finds it."""
     objective, router = loop.objective, loop.router
     problem, rows = objective.problem, objective.row_weights(start)
-    entry = entry_strength(problem, router, base._replace(rows=rows), direction)
+    entry = entry_strength(problem, router, base._replace(rows=rows), direction, ridge)
     if entry is None:
         return None
-    held, null = null_weights(base, direction), entry[1]
+    held = null_weights(base if ridge is None else added(base, entry[0], ridge), direction)
+    null = entry[1]
     for _ in range(30):
         rows = objective.row_weights(null)
         last, null = null, router.solve(problem, held._replace(rows=rows), null).theta
         if np.abs(null - last).max() <= 1e-3 * objective.raw.spread:
             break
-    at_null = entry_strength(problem, router, base._replace(rows=rows), direction)
+    at_null = entry_strength(problem, router, base._replace(rows=rows), direction, ridge)
     if at_null and objective.model.loss.searched:
         # The tangent at a distant start overshoots by far, and no pilot ties the path to it.
         return 1.01 * at_null[0], null

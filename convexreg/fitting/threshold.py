@@ -6,7 +6,10 @@ threshold then bounds it from below by (gain of θ over the null fit) / (penalty
 Dinkelbach's iteration; a null solution bounds it from above.
 """
 
+from functools import cache
+
 import numpy as np
+from scipy.optimize import brentq
 
 from convexreg.core.atoms import Abs, Custom, Huber, Power, Square
 from convexreg.core.errors import SolveError
@@ -35,13 +38,30 @@ def kinks_of(problem: Subproblem, weights: Weights) -> Weights:
     return Weights(weights.rows, finite(weights.l1), np.zeros_like(weights.ridge), blocks)
 
 
+def added(base: Weights, alpha: float, more: Weights) -> Weights:
+    """``base + α · more`` in the penalties."""
+    pairs = zip(base.blocks, more.blocks, strict=True)
+    return base._replace(
+        l1=base.l1 + alpha * more.l1,
+        ridge=base.ridge + alpha * more.ridge,
+        blocks=tuple(weights + alpha * extra for weights, extra in pairs),
+    )
+
+
 def entry_strength(
-    problem: Subproblem, router: Router, base: Weights, direction: Weights
+    problem: Subproblem,
+    router: Router,
+    base: Weights,
+    direction: Weights,
+    ridge: Weights | None = None,
 ) -> tuple[float, Array] | None:
     """The least α at which ``base + α · direction`` has the null fit as a solution, and that fit.
 
     None if there is no such α or every α will do: the null fit is infeasible or always optimal.
+    ``ridge`` is a smooth penalty that grows with α too, and acts on what the null fit leaves free.
     """
+    if ridge is not None:
+        return _entry_under_ridge(problem, router, base, direction, ridge)
     region, penalised = problem.region, direction.l1[0] > 0
     if not (penalised.any() or any(weights.any() for weights in direction.blocks)):
         return None
@@ -55,6 +75,36 @@ def entry_strength(
     if not exact:
         strength = _search(problem, router, base, direction, null.theta, strength)
     return (strength * (1 + 1e-10), null.theta) if strength > 0 else None
+
+
+def _entry_under_ridge(
+    problem: Subproblem, router: Router, base: Weights, direction: Weights, ridge: Weights
+) -> tuple[float, Array] | None:
+    """The α that is the entry strength under its own ridge, with which the null fit changes."""
+
+    @cache
+    def entry(alpha: float) -> tuple[float, Array] | None:
+        return entry_strength(problem, router, added(base, alpha, ridge), direction)
+
+    def shortfall(alpha: float) -> float:
+        found = entry(alpha)
+        return (found[0] if found else 0.0) - alpha
+
+    # Without its ridge the null fit may interpolate, so the search comes from the strong side.
+    parts = np.concatenate([ridge.ridge, *ridge.blocks], axis=1)
+    strong = entry(1e6 * base.rows.sum() / parts[parts > 0].min())
+    if strong is None:
+        return None
+    low = high = strong[0]
+    while shortfall(high) > 0:
+        low, high = high, 2 * high
+    while shortfall(low) <= 0:
+        low, high = low / 2, low
+        if low < 1e-6 * strong[0]:
+            return None
+    alpha = brentq(shortfall, low, high, xtol=1e-9 * low) * (1 + PRECISION)
+    found = entry(alpha)
+    return found and (alpha, found[1])
 
 
 def _from_gradient(
@@ -117,10 +167,7 @@ def _search(
         return pulled_in(problem, both).objective(both, base)
 
     def solve(alpha: float) -> Array:
-        pairs = zip(base.blocks, direction.blocks, strict=True)
-        blocks = tuple(weights + alpha * more for weights, more in pairs)
-        weights = base._replace(l1=base.l1 + alpha * direction.l1, blocks=blocks)
-        return router.solve(problem, weights, null).theta
+        return router.solve(problem, added(base, alpha, direction), null).theta
 
     typical = penalty(spread * np.cos(np.arange(null.shape[1]) ** 2)[None])
     low, high = 0.0, guess if guess > 0 and _is_plain(problem) else np.inf

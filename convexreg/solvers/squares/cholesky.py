@@ -11,7 +11,7 @@ import numpy as np
 
 from convexreg.core.jit import step
 from convexreg.core.types import Array
-from convexreg.solvers.squares.columns import Columns, entry, inner
+from convexreg.solvers.squares.columns import Columns, copy, entry, inner
 
 #: A squared pivot below this share of the terms that cancel in it is taken for rounding.
 DEPENDENT = 1e-13
@@ -31,7 +31,9 @@ class Factor(NamedTuple):
     ridges: Array
     #: The share of each diagonal entry that the columns before it left unexplained.
     shares: Array
+    # Work space: one vector by position, and four.
     work: Array
+    panel: Array
 
 
 def empty_factor(p: int, capacity: int) -> Factor:
@@ -43,6 +45,7 @@ def empty_factor(p: int, capacity: int) -> Factor:
         np.empty(capacity),
         np.empty(capacity),
         np.empty(capacity),
+        np.empty((4, capacity)),
     )
 
 
@@ -56,32 +59,37 @@ def activate(factor: Factor, j: int, side: float) -> None:
 
 @step
 def extend(factor: Factor, matrix: Array, slots: Array, ridge: Array) -> None:
-    """Factor the active columns that are not yet."""
-    tally, R, columns = factor.tally[0], factor.R, factor.columns
-    if tally.ready == 0:
+    """Factor up to four more of the active columns, stopping after a dependent one."""
+    tally, R, columns, panel = factor.tally[0], factor.R, factor.columns, factor.panel
+    first, end = tally.ready, min(tally.ready + 4, tally.count)
+    if first == 0:
         tally.revisions = 0
-    for k in range(tally.ready, tally.count):
-        j, above = columns[k], factor.work[:k]
-        products = matrix[slots[j]]
-        for i in range(k):
-            above[i] = products[slots[columns[i]]]
-        solve_lower(R, above)
+    for c in range(4):
+        products = matrix[slots[columns[min(first + c, end - 1)]]]
+        for i in range(end):
+            panel[c, i] = products[slots[columns[i]]]
+    solve_panel(R[:first], panel)
+    for k in range(first, end):
+        j, above = columns[k], panel[k - first, :k]
+        for i in range(first, k):
+            above[i] = (above[i] - inner(panel[i - first, :i], above)) / R[i, i]
         for i in range(k):
             R[i, k] = above[i]
-        diagonal = products[slots[j]] + ridge[j]
+        diagonal = panel[k - first, k] + ridge[j]
         left = diagonal - inner(above, above)
         cancelled = np.sqrt(diagonal)
         if left < DELICATE * diagonal:
-            solve_upper(R, above)
+            multiples = factor.work[:k]
+            copy(multiples, above)
+            solve_upper(R, multiples)
             for i in range(k):
                 slot = slots[columns[i]]
-                cancelled += abs(above[i]) * np.sqrt(matrix[slot, slot])
-        if left > DEPENDENT * cancelled * cancelled:
-            R[k, k], factor.shares[k] = np.sqrt(left), left / diagonal
-        else:
+                cancelled += abs(multiples[i]) * np.sqrt(matrix[slot, slot])
+        factor.ridges[k], tally.ready = ridge[j], k + 1
+        if not left > DEPENDENT * cancelled * cancelled:
             R[k, k], factor.shares[k] = np.sqrt(diagonal) if diagonal > 0 else 1.0, 0.0
-        factor.ridges[k] = ridge[j]
-    tally.ready = tally.count
+            break
+        R[k, k], factor.shares[k] = np.sqrt(left), left / diagonal
 
 
 @step
@@ -117,16 +125,18 @@ def deactivate(factor: Factor, position: int) -> None:
 
 
 @step
-def revise(factor: Factor, Z: Columns, bends: Array, matrix: Array, slots: Array) -> None:
+def revise(
+    factor: Factor, Z: Columns, rows: Array, bends: Array, matrix: Array, slots: Array
+) -> None:
     """Follow changes in the curvature of a few rows, which ``matrix`` already has."""
     tally, R, columns = factor.tally[0], factor.R, factor.columns
     # Gains go first, so that no loss makes the Hessian singular on the way.
     for sign in (1.0, -1.0):
-        for i in range(len(bends)):
-            if sign * bends[i] > 0:
-                root = np.sqrt(sign * bends[i])
+        for e in range(len(rows)):
+            if sign * bends[e] > 0:
+                root = np.sqrt(sign * bends[e])
                 for k in range(tally.ready):
-                    factor.work[k] = root * entry(Z, i, columns[k])
+                    factor.work[k] = root * entry(Z, rows[e], columns[k])
                 tally.ready = add_square(R, factor.shares, factor.work[: tally.ready], sign)
                 tally.revisions += 1
     for k in range(tally.ready):
@@ -172,6 +182,31 @@ def solve_lower(R: Array, x: Array) -> None:
         x[i] /= R[i, i]
         for k in range(i + 1, len(x)):
             x[k] -= x[i] * R[i, k]
+
+
+@step
+def solve_panel(R: Array, panel: Array) -> None:
+    """`solve_lower` for four vectors at once, which reads R only once."""
+    size = len(R)
+    for i in range(0, size, 4):
+        for m in range(i, min(i + 4, size)):
+            for x in range(4):
+                left = panel[x, m]
+                for k in range(i, m):
+                    left -= R[k, m] * panel[x, k]
+                panel[x, m] = left / R[m, m]
+        if i + 4 >= size:
+            break
+        r0, r1, r2, r3 = R[i, i:], R[i + 1, i:], R[i + 2, i:], R[i + 3, i:]
+        a, b, c, d = panel[0, i:], panel[1, i:], panel[2, i:], panel[3, i:]
+        a0, a1, a2, a3, b0, b1, b2, b3 = a[0], a[1], a[2], a[3], b[0], b[1], b[2], b[3]
+        c0, c1, c2, c3, d0, d1, d2, d3 = c[0], c[1], c[2], c[3], d[0], d[1], d[2], d[3]
+        for k in range(size - i - 4):
+            s, t, u, v = r0[k + 4], r1[k + 4], r2[k + 4], r3[k + 4]
+            a[k + 4] -= a0 * s + a1 * t + a2 * u + a3 * v
+            b[k + 4] -= b0 * s + b1 * t + b2 * u + b3 * v
+            c[k + 4] -= c0 * s + c1 * t + c2 * u + c3 * v
+            d[k + 4] -= d0 * s + d1 * t + d2 * u + d3 * v
 
 
 @step

@@ -49,6 +49,13 @@ def add_scaled(out: Array, scale: float, a: Array) -> None:
 
 
 @step
+def copy(out: Array, a: Array) -> None:
+    """Copy over the length of ``out``."""
+    for i in range(len(out)):
+        out[i] = a[i]
+
+
+@step
 def fill(out: Array, value: float) -> None:
     for i in range(len(out)):
         out[i] = value

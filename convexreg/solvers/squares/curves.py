@@ -39,6 +39,9 @@ def find_knots(nodes: Array, slopes: Array, table: Array, counts: Array) -> None
         last, rounding = member * 0, 1e-13 * slope[0]
         before = fall = (slope[0] - slope[1]) / nodes[1]
         for c in range(1, len(nodes) - 1):
+            if slope[c - 1] == slope[c] == slope[c + 1]:
+                before = 0.0
+                continue
             width = nodes[c] - nodes[c - 1]
             after = (slope[c] - slope[c + 1]) / (nodes[c + 1] - nodes[c])
             margin = rounding / width

@@ -8,6 +8,7 @@ from convexreg.solvers.squares.cholesky import (
 )
 from convexreg.solvers.squares.columns import (
     add_columns,
+    copy,
     dot,
 )
 from convexreg.solvers.squares.gram import Gram
@@ -28,8 +29,7 @@ def compute_residuals(data: Data, point: Point, gram: Gram) -> None:
         if point.theta[j] != 0:
             point.picks[count], point.values[count] = j, -point.theta[j]
             count += 1
-    for i in range(len(data.y)):
-        point.residuals[i] = data.y[i]
+    copy(point.residuals, data.y)
     add_columns(point.residuals, point.values, data.Z, point.picks[:count])
     point.tally[0].travel = 0.0
 
@@ -39,11 +39,12 @@ def compute_scores(data: Data, terms: Terms, point: Point, gram: Gram) -> None:
     """The weighted loss's derivative in each residual."""
     if point.tally[0].travel > 0:
         compute_residuals(data, point, gram)
+    rows, residuals, delta, scores = terms.rows, point.residuals, data.delta, point.scores
     squares = 0.0
-    for i in range(len(data.y)):
-        clipped = clip(point.residuals[i], -data.delta[i], data.delta[i])
-        point.scores[i] = terms.rows[i] * clipped
-        squares += terms.rows[i] * clipped * clipped
+    for i in range(len(rows)):
+        clipped = clip(residuals[i], -delta[i], delta[i])
+        scores[i] = rows[i] * clipped
+        squares += rows[i] * clipped * clipped
     point.tally[0].misfit = np.sqrt(squares)
 
 
@@ -51,8 +52,7 @@ def compute_scores(data: Data, terms: Terms, point: Point, gram: Gram) -> None:
 def compute_gradient(data: Data, terms: Terms, point: Point, gram: Gram) -> None:
     """The loss's downhill gradient on the working set, and the sizes that its rounding has."""
     tally, gradient = point.tally[0], point.gradient[: gram.tally[0].count]
-    for slot in range(len(gradient)):
-        gradient[slot] = gram.moments[slot]
+    copy(gradient, gram.moments)
     tally.scale, tally.mass = data.spread + np.sqrt(gram.tally[0].energy), 0.0
     # Four coefficients share a pass over the gradient.
     matrix, held, s1, s2, s3, v1, v2, v3 = gram.matrix, 0, 0, 0, 0, 0.0, 0.0, 0.0
@@ -102,7 +102,7 @@ def measure_loss(data: Data, terms: Terms, point: Point, gram: Gram) -> float:
     tally, energy = point.tally[0], gram.tally[0].energy
     if not (data.huber or tally.careful):
         twice, scale = energy, energy
-        for slot in range(gram.tally[0].count):
+        for slot in range(gram.tally[0].ready):
             value = point.theta[gram.columns[slot]]
             twice -= value * (gram.moments[slot] + point.gradient[slot])
             scale += (value * point.norms[slot]) ** 2

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convexreg.core.jit import step
+from convexreg.core.scaling import aligned
 from convexreg.core.types import Array
 from convexreg.solvers.squares.columns import Columns, dot, entry, fill, scatter
 
@@ -42,25 +43,30 @@ class Gram(NamedTuple):
     # By row.
     curvature: Array
     pull: Array
-    # Work space: two vectors by row, and four by slot.
+    #: The rows that `reweigh` changed last, and in the same order their changes in curvature
+    #: and in pull. The latter are also work space.
+    changed: Array
     changes: Array
+    #: Work space: four vectors by slot.
     panel: Array
 
 
 def empty_gram(n: int, p: int, capacity: int) -> Gram:
     slots = np.empty(p, np.int64)
     slots.fill(-1)
+    width = -(-capacity // 8) * 8
     return Gram(
         np.zeros(1, TALLY),
         slots,
         np.empty(capacity, np.int64),
-        np.empty((capacity, capacity)),
+        aligned(capacity, width),
         np.empty(capacity),
         np.empty(capacity),
         np.zeros(n),
         np.zeros(n),
+        np.empty(n, np.int64),
         np.empty((2, n)),
-        np.zeros((4, capacity)),
+        np.zeros((4, width)),
     )
 
 
@@ -139,25 +145,38 @@ def add_tile(
 
 
 @step
+def side_of(weight: float, residual: float, y: float, delta: float) -> tuple[float, float]:
+    """A row's curvature, and its pull for a weight of 1."""
+    within = abs(residual) <= delta
+    return weight if within else 0.0, y if within else np.copysign(delta, residual)
+
+
+@step
 def reweigh(gram: Gram, Z: Columns, rows: Array, y: Array, delta: Array, residuals: Array) -> int:
     """Follow the rows' weights and sides, and return how many changed.
 
-    A few changed rows update the products. Otherwise all of them wait for `complete`. The first
-    row of ``changes`` is left with the changes in curvature.
+    A few changed rows update the products. Otherwise all of them wait for `complete`.
     """
-    tally, curvature, pull = gram.tally[0], gram.curvature, gram.pull
-    bends, tugs = gram.changes[0], gram.changes[1]
+    tally, curvature, pull, listed = gram.tally[0], gram.curvature, gram.pull, gram.changed
+    # Marking the rows vectorises, which listing them would not.
     changed, energy = 0, 0.0
     for i in range(len(y)):
-        w, r, target, edge = rows[i], residuals[i], y[i], delta[i]
-        within = abs(r) <= edge
-        target = target if within else np.copysign(edge, r)
-        bend = w if within else 0.0
-        changed += (bend != curvature[i]) | (w * target != pull[i])
-        bends[i], tugs[i] = bend, w * target
-        energy += w * target * target
+        bend, target = side_of(rows[i], residuals[i], y[i], delta[i])
+        differs = (bend != curvature[i]) | (rows[i] * target != pull[i])
+        listed[i] = differs
+        changed += differs
+        energy += rows[i] * target * target
     if changed == 0:
         return 0
+    i = 0
+    for e in range(changed):
+        while not listed[np.uint64(i)]:
+            i += 1
+        bend, target = side_of(rows[i], residuals[i], y[i], delta[i])
+        tug = rows[i] * target
+        gram.changes[0, e], gram.changes[1, e] = bend - curvature[i], tug - pull[i]
+        curvature[i], pull[i], listed[e] = bend, tug, i
+        i += 1
     tally.energy, tally.peak = energy, max(tally.peak, energy)
     tally.updates += changed
     worn = tally.updates > 8 * len(y) or energy < CANCELLED * tally.peak
@@ -166,9 +185,7 @@ def reweigh(gram: Gram, Z: Columns, rows: Array, y: Array, delta: Array, residua
     if worn or changed > (height / 4 if Z.dense else 4 * height):
         tally.ready = 0
     if tally.ready > 0:
-        update_rows(gram, Z)
-    for i in range(len(y)):
-        curvature[i], pull[i], bends[i] = bends[i], tugs[i], bends[i] - curvature[i]
+        update_rows(gram, Z, listed[:changed])
     for slot in range(tally.ready):
         gram.peaks[slot] = max(gram.peaks[slot], gram.matrix[slot, slot])
         if gram.matrix[slot, slot] < CANCELLED * gram.peaks[slot]:
@@ -177,26 +194,22 @@ def reweigh(gram: Gram, Z: Columns, rows: Array, y: Array, delta: Array, residua
 
 
 @step
-def update_rows(gram: Gram, Z: Columns) -> None:
-    """Bring the products to the curvature and pull in ``changes``, four changed rows at a time."""
-    size, panel, n = gram.tally[0].ready, gram.panel, len(gram.pull)
+def update_rows(gram: Gram, Z: Columns, rows: Array) -> None:
+    """Add the ``changes`` of these rows to the products, four rows at a time."""
+    size, panel, last = gram.tally[0].ready, gram.panel, len(rows) - 1
     bends, tugs = gram.changes[0], gram.changes[1]
     z0, z1, z2, z3 = panel[0], panel[1], panel[2], panel[3]
-    held, w0, w1, w2, w3 = 0, 0.0, 0.0, 0.0, 0.0
-    for i in range(n):
-        if bends[i] != gram.curvature[i] or tugs[i] != gram.pull[i]:
-            z, tug = panel[held], tugs[i] - gram.pull[i]
+    for first in range(0, len(rows), 4):
+        for e in range(first, min(first + 4, len(rows))):
+            z = panel[e - first]
             for slot in range(size):
-                z[slot] = entry(Z, i, gram.columns[slot])
-                gram.moments[slot] += tug * z[slot]
-            bend = bends[i] - gram.curvature[i]
-            w0, w1 = bend if held == 0 else w0, bend if held == 1 else w1
-            w2, w3 = bend if held == 2 else w2, bend if held == 3 else w3
-            held += 1
-        if held == 4 or (held > 0 and i == n - 1):
-            for a in range(size):
-                out = gram.matrix[a]
-                s0, s1, s2, s3 = w0 * z0[a], w1 * z1[a], w2 * z2[a], w3 * z3[a]
-                for b in range(size):
-                    out[b] += s0 * z0[b] + s1 * z1[b] + s2 * z2[b] + s3 * z3[b]
-            held, w0, w1, w2, w3 = 0, 0.0, 0.0, 0.0, 0.0
+                z[slot] = entry(Z, rows[e], gram.columns[slot])
+                gram.moments[slot] += tugs[e] * z[slot]
+        w0, w1 = bends[first], bends[first + 1] if first + 1 <= last else 0.0
+        w2 = bends[first + 2] if first + 2 <= last else 0.0
+        w3 = bends[first + 3] if first + 3 <= last else 0.0
+        for a in range(size):
+            out = gram.matrix[a]
+            s0, s1, s2, s3 = w0 * z0[a], w1 * z1[a], w2 * z2[a], w3 * z3[a]
+            for b in range(size):
+                out[b] += s0 * z0[b] + s1 * z1[b] + s2 * z2[b] + s3 * z3[b]

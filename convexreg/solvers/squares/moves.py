@@ -13,6 +13,7 @@ from convexreg.solvers.squares.cholesky import (
 from convexreg.solvers.squares.columns import (
     add_columns,
     add_scaled,
+    copy,
     fill,
     inner,
 )
@@ -34,8 +35,7 @@ def choose_direction(point: Point, factor: Factor) -> tuple[float, bool]:
     """
     size, R = factor.tally[0].count, factor.R
     direction, reduced = point.direction[:size], factor.work[:size]
-    for k in range(size):
-        reduced[k] = point.downhill[k]
+    copy(reduced, point.downhill)
     solve_lower(R, reduced)
     for k in range(size):
         if factor.shares[k] > 0:
@@ -51,8 +51,7 @@ def choose_direction(point: Point, factor: Factor) -> tuple[float, bool]:
             if fall > noise:
                 return fall, True
         reduced[k] = 0.0
-    for k in range(size):
-        direction[k] = reduced[k]
+    copy(direction, reduced)
     solve_upper(R, direction)
     return inner(reduced, reduced), False
 

@@ -17,7 +17,7 @@ makes the Newton steps an iterative refinement.
 
 import numpy as np
 
-from convexreg.core.jit import kernel, step
+from convexreg.core.jit import kernel, pasted, step
 from convexreg.core.types import Array
 from convexreg.solvers.squares.cholesky import (
     DELICATE,
@@ -39,6 +39,7 @@ from convexreg.solvers.squares.gradient import (
 from convexreg.solvers.squares.gram import Gram, admit, complete, reweigh, shrink
 from convexreg.solvers.squares.moves import advance, choose_direction, count_positive
 from convexreg.solvers.squares.pricing import enter_columns, widen
+from convexreg.solvers.squares.reference import refer
 from convexreg.solvers.squares.screen import Screen
 from convexreg.solvers.squares.state import (
     BLOCKED,
@@ -61,7 +62,7 @@ from convexreg.solvers.squares.terms import (
 
 @kernel
 def solve_members(
-    data: Data,
+    given: Data,
     batch: Terms,
     state: State,
     starts: Array,
@@ -79,11 +80,12 @@ def solve_members(
     set is all columns. ``thetas`` must come filled with zeros. After about ``patience``
     multiplications the kernel pauses, and is to be called again with the member that it returned.
     """
-    point, gram, factor, screen = state
+    data, point, gram = refer(given), refer(state.point), refer(state.gram)
+    factor, screen = refer(state.factor), refer(state.screen)
     tally, theta = point.tally[0], point.theta
     tally.budget, screening = patience, not whole
     for member in range(first, len(thetas)):
-        terms = member_of(batch, member)
+        terms = refer(member_of(batch, member))
         if tally.passes == 0:
             start = starts[member] if member < len(starts) else theta
             if member == first or len(batch.rows) > 1:
@@ -124,12 +126,13 @@ def adopt(
     """
     theta, l1, lower, upper, sides = point.theta, terms.l1, data.lower, data.upper, factor.sides
     slots, capacity = gram.slots, len(gram.columns)
-    loose, support, missing, clashes, wild = 0, 0, 0, 0, 0
+    loose, support, missing, clashes, wild, shifted = 0, 0, 0, 0, 0, anew
     for k in range(len(theta) if anew else gram.tally[0].count):
         j = k if anew else gram.columns[k]
         held = l1[j] == np.inf
         value = start[j]
         value = clip(0.0 if held else value, lower[j], upper[j])
+        shifted |= value != theta[j]
         theta[j] = value
         support += value != 0
         loose += (value != 0) & (terms.ridge[j] == 0)
@@ -145,7 +148,7 @@ def adopt(
             support -= theta[j] != 0
             theta[j] = clip(0.0, lower[j], upper[j])
             support += theta[j] != 0
-        missing = support
+        missing, shifted = support, True
     for k in range(factor.tally[0].ready - 1, -1, -1):
         if factor.ridges[k] != terms.ridge[factor.columns[k]]:
             factor.tally[0].ready = k
@@ -167,11 +170,13 @@ def adopt(
             if sides[j] == 0:
                 activate(factor, j, np.sign(theta[j]))
             sides[j] = np.sign(theta[j])
-    point.tally[0].careful, point.tally[0].travel = False, np.inf
+    point.tally[0].careful = False
+    if shifted:
+        point.tally[0].travel = np.inf
     return MOVED
 
 
-@step
+@pasted
 def minimise(
     data: Data,
     terms: Terms,
@@ -229,7 +234,7 @@ def minimise(
     return STUCK
 
 
-@step
+@pasted
 def follow_rows(
     data: Data, terms: Terms, point: Point, gram: Gram, factor: Factor, whole: bool
 ) -> bool:
@@ -243,7 +248,7 @@ def follow_rows(
     updated = gram.tally[0].ready > 0
     # A new factor costs as much as some rows' revisions, and sheds their rounding.
     if updated and 4 * changed < active.ready and active.revisions < 8 * active.ready:
-        revise(factor, data.Z, gram.changes[0], gram.matrix, gram.slots)
+        revise(factor, data.Z, gram.changed[:changed], gram.changes[0], gram.matrix, gram.slots)
     else:
         active.ready = 0
     if not (updated or whole):
@@ -252,7 +257,7 @@ def follow_rows(
     return True
 
 
-@step
+@pasted
 def prepare(data: Data, terms: Terms, point: Point, gram: Gram, factor: Factor) -> bool:
     """Compute what the Gram matrix and the factor lack. Returns whether a pivot is small."""
     tally, working, active = point.tally[0], gram.tally[0], factor.tally[0]
@@ -262,9 +267,13 @@ def prepare(data: Data, terms: Terms, point: Point, gram: Gram, factor: Factor) 
     if working.ready < working.count:
         complete(gram, data.Z)
     for slot in range(tally.measured, working.count):
-        point.norms[slot] = weighted_norm(data.Z, gram.columns[slot], terms.rows)
+        if data.huber:
+            point.norms[slot] = weighted_norm(data.Z, gram.columns[slot], terms.rows)
+        else:
+            point.norms[slot] = np.sqrt(gram.matrix[slot, slot])
     tally.measured = working.count
-    extend(factor, gram.matrix, gram.slots, terms.ridge)
+    while active.ready < active.count:
+        extend(factor, gram.matrix, gram.slots, terms.ridge)
     delicate = False
     for k in range(active.count):
         delicate |= factor.shares[k] < DELICATE

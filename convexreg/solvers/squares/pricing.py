@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from convexreg.core.jit import step
+from convexreg.core.jit import pasted, step
 from convexreg.core.types import Array
 from convexreg.solvers.squares.cholesky import (
     Factor,
@@ -31,6 +31,9 @@ from convexreg.solvers.squares.terms import (
     descent_rate,
 )
 
+#: A column whose gradient is within this share of its L1 weight is likely to be needed soon.
+NEAR = 0.05
+
 
 @step
 def offer(picks: Array, values: Array, listed: int, j: int, value: float) -> int:
@@ -45,7 +48,7 @@ def offer(picks: Array, values: Array, listed: int, j: int, value: float) -> int
     return min(listed + 1, len(picks))
 
 
-@step
+@pasted
 def enter_columns(data: Data, terms: Terms, point: Point, gram: Gram, factor: Factor) -> bool:
     """Activate the steepest resting columns of the working set. Returns whether there were any."""
     theta, level, active = point.theta, point.tally[0].noise, factor.tally[0]
@@ -57,19 +60,21 @@ def enter_columns(data: Data, terms: Terms, point: Point, gram: Gram, factor: Fa
             rate = descent_rate(downhill, theta[j], terms.l1[j], data.lower[j], data.upper[j])
             if abs(rate) > level * norm + ROUNDING * abs(downhill):
                 listed = offer(picks, point.values, listed, j, rate)
+    first = active.count
     for k in range(listed):
         j = picks[k]
         activate(factor, j, np.sign(theta[j] if theta[j] != 0 else point.values[k]))
+    while active.ready < active.count:
         extend(factor, gram.matrix, gram.slots, terms.ridge)
-        if factor.shares[active.count - 1] == 0:
+        if active.ready > first and factor.shares[active.ready - 1] == 0:
             # A dependent column enters alone, and then takes the place of another.
-            if k > 0:
+            kept = max(active.ready - 1, first + 1)
+            while active.count > kept:
                 deactivate(factor, active.count - 1)
-            break
     return listed > 0
 
 
-@step
+@pasted
 def widen(
     data: Data,
     terms: Terms,
@@ -103,13 +108,17 @@ def widen(
 def shortlist_outsiders(
     data: Data, terms: Terms, point: Point, gram: Gram, screen: Screen, most: int
 ) -> None:
-    """List the steepest columns outside the working set that would lower the objective."""
+    """List the steepest columns outside the working set that would lower the objective.
+
+    Some that nearly would are admitted at once, which spares the next member a second screening.
+    """
     tally, l1, linear = point.tally[0], terms.l1, terms.linear
     compute_scores(data, terms, point, gram)
-    error, level = estimate(screen, data.Z, point.scores, l1), point.tally[0].noise
-    guess, picks = screen.products[-1], point.picks[:most]
+    error, level = estimate(screen, data.Z, point.scores, l1, gram.slots), point.tally[0].noise
+    guess, norms, picks = screen.products[-1], screen.norms, point.picks[:most]
+    room = min(gram.tally[0].count + most, len(gram.columns) - most)
     for j in range(len(guess)):
-        downhill, doubt = guess[j] - linear[j], error * screen.norms[j]
+        downhill, doubt = guess[j] - linear[j], max(error * norms[j], NEAR * l1[j])
         if abs(downhill) + doubt <= l1[j] or gram.slots[j] >= 0:
             continue
         lower, upper = data.lower[j], data.upper[j]
@@ -122,3 +131,5 @@ def shortlist_outsiders(
         rate = descent_rate(downhill, 0.0, l1[j], lower, upper)
         if abs(rate) > least and abs(rate) > level * weighted_norm(data.Z, j, terms.rows):
             tally.listed = offer(picks, point.values, tally.listed, j, rate)
+        elif abs(downhill) > (1 - NEAR) * l1[j] and rate == 0 and gram.tally[0].count < room:
+            admit(gram, j)

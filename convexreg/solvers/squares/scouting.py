@@ -19,6 +19,7 @@ from convexreg.solvers.squares.columns import inner
 from convexreg.solvers.squares.curves import Curves, look_up
 from convexreg.solvers.squares.gradient import measure_loss
 from convexreg.solvers.squares.newton import adopt, minimise
+from convexreg.solvers.squares.reference import refer
 from convexreg.solvers.squares.state import MOVED, OPTIMAL, PAUSED, STUCK, State
 from convexreg.solvers.squares.terms import Data, Terms, member_of
 
@@ -55,7 +56,7 @@ def empty_search(members: int, p: int, capacity: int) -> Search:
 
 @kernel
 def sweep(
-    data: Data,
+    given: Data,
     batch: Terms,
     curves: Curves,
     state: State,
@@ -66,7 +67,8 @@ def sweep(
     patience: float,
 ) -> int:
     """Try the starts of one kind that are due. After a pause it is to be called again."""
-    point, gram, factor, screen = state
+    data, point, gram = refer(given), refer(state.point), refer(state.gram)
+    factor, screen = refer(state.factor), refer(state.screen)
     thetas, values, due, l1, plain, work = search
     tally, theta, factors, last = point.tally[0], point.theta, curves.factors, len(thetas) - 1
     # The member whose best point θ is, if any.
@@ -75,8 +77,9 @@ def sweep(
         member = last - turn if kind == AFTER else turn
         if not due[kind, member]:
             continue
-        convex, knots = member_of(batch, member), curves.table[member, : curves.counts[member]]
-        terms = Terms(convex.rows, l1, convex.ridge, convex.linear)
+        convex = refer(member_of(batch, member))
+        knots = curves.table[member, : curves.counts[member]]
+        terms = refer(Terms(convex.rows, l1, convex.ridge, convex.linear))
         if tally.passes == 0:
             source = member + 1 if kind == AFTER else max(member - 1, 0)
             anew = kind != LASSO and source != held

@@ -3,8 +3,8 @@
 The scores v of neighbouring solutions lie close to a small subspace. With ``Zᵀq`` kept for a few
 earlier directions q, write ``v = Σ a·q + rest``: the first part's products are known, and by
 Cauchy–Schwarz a column's product with the second is at most ``‖z‖ ‖rest‖``. Only the columns that
-this leaves in doubt are multiplied out. When they have cost as much as a pass over Z, one such
-pass adds ``rest`` to the directions.
+this leaves in doubt are multiplied out. When they cost more than the average call since the last
+pass over Z, that pass included, another one adds ``rest`` to the directions.
 """
 
 from typing import NamedTuple
@@ -12,12 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from convexreg.core.jit import step
+from convexreg.core.scaling import aligned
 from convexreg.core.types import Array
-from convexreg.solvers.squares.columns import Columns, add_scaled, dot, fill, inner
+from convexreg.solvers.squares.columns import Columns, add_scaled, copy, dot, fill, inner
 
 MOST_DIRECTIONS = 12
 
-TALLY = np.dtype([("count", np.int64), ("debt", np.int64)])
+TALLY = np.dtype([("count", np.int64), ("debt", np.int64), ("calls", np.int64)])
 
 
 class Screen(NamedTuple):
@@ -32,17 +33,16 @@ class Screen(NamedTuple):
 def empty_screen(n: int, p: int, entries: int) -> Screen:
     """A screen that takes a small part of the memory of a matrix with so many entries."""
     rows = min(entries // (8 * (n + p)) + 1, MOST_DIRECTIONS) + 1
-    return Screen(np.zeros(1, TALLY), np.empty((rows, n)), np.empty((rows, p)), np.empty(p))
+    return Screen(np.zeros(1, TALLY), aligned(rows, n), np.empty((rows, p)), np.empty(p))
 
 
 @step
-def estimate(screen: Screen, Z: Columns, scores: Array, l1: Array) -> float:
+def estimate(screen: Screen, Z: Columns, scores: Array, l1: Array, slots: Array) -> float:
     """Estimate ``Zᵀ scores`` in the last row of ``products``, to the result times ``norms``."""
     tally, norms = screen.tally[0], screen.norms
     rest, guess = screen.directions[-1], screen.products[-1]
     fill(guess, 0.0)
-    for i in range(len(rest)):
-        rest[i] = scores[i]
+    copy(rest, scores)
     for k in range(tally.count):
         along = inner(rest, screen.directions[k])
         add_scaled(rest, -along, screen.directions[k])
@@ -53,9 +53,9 @@ def estimate(screen: Screen, Z: Columns, scores: Array, l1: Array) -> float:
     if not first:
         doubtful = 0
         for j in range(len(guess)):
-            doubtful += abs(abs(guess[j]) - l1[j]) < error * norms[j]
-        tally.debt += doubtful
-        if tally.debt < len(guess) or error <= rounding:
+            doubtful += (abs(abs(guess[j]) - l1[j]) < error * norms[j]) & (slots[j] < 0)
+        tally.debt, tally.calls = tally.debt + doubtful, tally.calls + 1
+        if doubtful * tally.calls < len(guess) + tally.debt - doubtful or error <= rounding:
             return error + rounding
     if tally.count == len(screen.products) - 1:
         tally.count, rest, error = 0, scores, np.sqrt(inner(scores, scores))
@@ -69,5 +69,5 @@ def estimate(screen: Screen, Z: Columns, scores: Array, l1: Array) -> float:
             z = Z.values[Z.starts[j] : Z.starts[j + 1]]
             norms[j] = np.sqrt(inner(z, z))
     add_scaled(guess, error, products)
-    tally.count, tally.debt = tally.count + 1, 0
+    tally.count, tally.debt, tally.calls = tally.count + 1, 0, 1
     return rounding
