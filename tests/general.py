@@ -5,6 +5,7 @@ from scipy import sparse
 
 from convexreg.core.atoms import Abs, Check, Huber, Pairwise, Power, Square
 from convexreg.core.subproblem import Block, Linear, Region, Subproblem
+from tests.samples import differences
 from tests.subproblems import draw
 
 LOSSES = {
@@ -31,10 +32,6 @@ def threes(p, first=0):
     return np.split(np.arange(first, p), np.arange(3, p - first, 3))
 
 
-def differences(p):
-    return sparse.csr_array(np.diff(np.eye(p), axis=0))
-
-
 PENALTIES = {
     "lasso": lambda rng, p: [],
     "groups": lambda rng, p: [grouped(rng, p, threes(p), Abs())],
@@ -45,9 +42,12 @@ PENALTIES = {
     "overlapping": lambda rng, p: [grouped(rng, p, threes(p, first), Abs()) for first in (0, 1)],
     "group_net": lambda rng, p: [grouped(rng, p, threes(p), atom) for atom in (Abs(), Square())],
     "group_bridge": lambda rng, p: [grouped(rng, p, threes(p), Power(1.5))],
-    "fused": lambda rng, p: [Block(Abs(), differences(p))],
+    "fused": lambda rng, p: [Block(Abs(), sparse.csr_array(differences(p)))],
     "prior": lambda rng, p: [Block(Square(), rng.normal(size=(3, p)), rng.normal(size=3))],
-    "bridge": lambda rng, p: [Block(Power(1.5), differences(p)), Block(Power(4.0), np.eye(p))],
+    "bridge": lambda rng, p: [
+        Block(Power(1.5), sparse.csr_array(differences(p))),
+        Block(Power(4.0), np.eye(p)),
+    ],
 }
 CONSTRAINTS = ["none", "bounds", "simplex", "equalities", "inequalities"]
 

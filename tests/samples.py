@@ -73,3 +73,22 @@ PENALTIES = CONVEX_PENALTIES + CONCAVE_PENALTIES
 
 def differences(p):
     return np.diff(np.eye(p), axis=0)
+
+
+def plain_loss(loss, residual, w):
+    """A piecewise linear loss in plain CVXPY, with intercepts of its own."""
+    if isinstance(loss, cr.Rank):
+        i, j = np.triu_indices(len(w), 1)
+        return 2 * (w[i] * w[j]) @ cp.abs(residual[i] - residual[j])
+    if isinstance(loss, cr.Absolute):
+        return w @ cp.abs(residual - cp.Variable())
+    taus = loss.atom().taus
+    shifted = [(tau, residual - cp.Variable()) for tau in taus]
+    return sum(w @ (cp.abs(r) / 2 + (tau - 0.5) * r) for tau, r in shifted) / len(taus)
+
+
+def estimate(model, X, y, n_alphas=12, **options):
+    """A model's fit, tuned on a short grid if a strength is unset."""
+    if model.unset_strengths:
+        return cr.tune(model, X, y, n_alphas=n_alphas, **options).best
+    return cr.fit(model, X, y)

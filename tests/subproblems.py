@@ -7,6 +7,14 @@ from scipy import sparse
 from convexreg.core.subproblem import Design, Region, Subproblem, Weights, finite
 
 
+def unconstrained(X, y, loss, blocks=()):
+    """The subproblem of some data as they are."""
+    Z = np.asfortranarray(np.column_stack([np.ones(len(y)), X]))
+    design = Design(Z, y, 1.0, len(getattr(loss, "taus", [0.5])))
+    free = np.full(design.size, np.inf)
+    return Subproblem(design, loss, blocks, Region(-free, free))
+
+
 def draw(seed, loss, n=40, p=6, *, members=3, ties=False, bounds=False, ridge=False, csc=False):
     """A subproblem with falling L1 weights, one free slope, one held slope and uneven rows."""
     rng = np.random.default_rng(seed)
@@ -15,10 +23,11 @@ def draw(seed, loss, n=40, p=6, *, members=3, ties=False, bounds=False, ridge=Fa
     if ties:
         X, y = np.round(X), np.round(y)
         X[: n // 4], y[: n // 4] = X[n - n // 4 :], y[n - n // 4 :]
-    Z = np.asfortranarray(np.column_stack([np.ones(n), X]))
-    levels = len(getattr(loss, "taus", [0.5]))
-    design = Design(sparse.csc_array(Z * (abs(Z) > 0.6)) if csc else Z, y, 1.0, levels)
-    lower, upper = np.full(design.size, -np.inf), np.full(design.size, np.inf)
+    problem = unconstrained(X, y, loss)
+    design, lower, upper = problem.design, problem.region.lower, problem.region.upper
+    levels = design.levels
+    if csc:
+        design.Z = sparse.csc_array(design.Z * (abs(design.Z) > 0.6))
     strength = rng.uniform(0.5, 2, size=p)
     if p > 3:
         strength[2:4] = 0, np.inf
@@ -34,7 +43,7 @@ def draw(seed, loss, n=40, p=6, *, members=3, ties=False, bounds=False, ridge=Fa
         np.geomspace(0.3, 0.01, members)[:, None] * strength,
         0.1 * ridge * (np.arange(design.size) >= levels)[None, :],
     )
-    return Subproblem(design, loss, (), Region(lower, upper)), weights
+    return problem, weights
 
 
 def minimum(problem, weights):

@@ -6,27 +6,17 @@ import pytest
 from scipy import sparse
 
 import convexreg as cr
+from tests.samples import differences, plain_loss
 
 LOSSES = [cr.Quantile(0.3), cr.Absolute(), cr.CompositeQuantile([0.2, 0.5, 0.9]), cr.Rank()]
 MEDIAN = cr.Model(cr.Quantile(0.5), cr.L1())
-STEPS = np.diff(np.eye(4), axis=0)
+STEPS = differences(4)
 
 
 def sample(n=14, p=4, seed=0):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n, p))
     return X, 2 * X[:, 0] - X[:, 1] + rng.standard_t(3, size=n)
-
-
-def plain_loss(loss, residual, w):
-    if isinstance(loss, cr.Rank):
-        i, j = np.triu_indices(len(w), 1)
-        return 2 * (w[i] * w[j]) @ cp.abs(residual[i] - residual[j])
-    if isinstance(loss, cr.Absolute):
-        return w @ cp.abs(residual - cp.Variable())
-    taus = loss.atom().taus
-    shifted = [(tau, residual - cp.Variable()) for tau in taus]
-    return sum(w @ (cp.abs(r) / 2 + (tau - 0.5) * r) for tau, r in shifted) / len(taus)
 
 
 def assert_exact(model, X, y, weights=None, penalty=cp.norm1, constraints=lambda coef: []):

@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 import convexreg as cr
 from convexreg import Model
 from convexreg.studies import linear
+from tests.samples import differences
 
 QUADRATIC, GRADIENT = ["lqa", "perturbed_lqa"], ["bcgd", "pg", "apg"]
 SMOOTH = [*QUADRATIC, "dca", "greedy_cd", *GRADIENT]
@@ -177,7 +178,7 @@ def test_crosscheck_shows_a_stall_without_failing():
     assert check.agrees and check.table.status[["lqa", "qicd"]].tolist() == ["optimal", "max_iter"]
 
 
-FUSED = cr.L1(0.1, operator=np.diff(np.eye(6), axis=0))
+FUSED = cr.L1(0.1, operator=differences(6))
 REFUSALS = [
     (Model(cr.Absolute()), GRADIENT, "kink.*not Absolute"),
     (Model(cr.Squared()), ["qicd"], "quantile loss, not Squared"),

@@ -24,6 +24,7 @@ from convexreg.core.atoms import (
 from convexreg.core.errors import SolveError
 from convexreg.core.subproblem import Block, Linear, finite
 from convexreg.solvers.conic import BACK_ENDS, Cvxpy, formulate, minimise, problem_class, route
+from tests.samples import differences
 from tests.subproblems import assert_solves, draw, minimum
 
 # The route emits no warning of any kind. Plain CVXPY, the reference, may miss its last digit.
@@ -104,7 +105,7 @@ def test_finds_the_minimum(seed, loss, shape, options, extras):
     if "groups" in extras and p > 1:
         problem, weights = with_block(problem, weights, groups(1, 4, p), [0.1, 0.3, 0.2])
     if "fused" in extras and p > 1:
-        fused = Block(Abs(), np.diff(np.eye(p), axis=0))
+        fused = Block(Abs(), differences(p))
         problem, weights = with_block(problem, weights, fused, np.full(p - 1, 0.05))
     if "prior" in extras:
         prior = Block(Square(), rng.normal(size=(2, p)), rng.normal(size=2))
@@ -245,7 +246,7 @@ def test_an_outlier_that_has_a_column_of_its_own_is_fitted():
     "block",
     [
         groups(2, 6),
-        Block(Abs(), np.diff(np.eye(6), axis=0)[:2]),
+        Block(Abs(), differences(6)[:2]),
         Block(Square(), np.eye(6)[:2] + 0.3, np.array([1.0, 2.0])),
     ],
 )

@@ -10,7 +10,7 @@ from sklearn.linear_model import Lasso
 
 import convexreg as cr
 from convexreg.testing import SolverFailure, check_solver
-from tests.samples import base
+from tests.samples import base, differences
 
 MODELS = [
     cr.Model(cr.Squared(), cr.L1(0.1)),
@@ -127,7 +127,7 @@ def test_the_reason_is_about_the_data_as_it_was_passed():
         ("simplex", cr.Model(cr.Quantile(0.2), cr.L1(0.05), [cr.NonNegative()])),
         ("simplex", cr.Model(cr.Rank(), cr.L1(0.05))),
         ("block_descent", cr.Model(cr.Squared(), cr.L1(0.1, groups=np.arange(9) // 3))),
-        ("admm", cr.Model(cr.Absolute(), cr.L1(0.05, operator=np.diff(np.eye(7), axis=0)))),
+        ("admm", cr.Model(cr.Absolute(), cr.L1(0.05, operator=differences(7)))),
         ("cvxpy", cr.Model(cr.Quantile(0.7), cr.L1(0.05))),
     ],
 )

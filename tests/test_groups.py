@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from convexreg.core.atoms import Abs, Huber, Square
-from convexreg.core.subproblem import Block, Design, Region, Subproblem, Weights
+from convexreg.core.subproblem import Block, Weights
 from convexreg.solvers.admm import Admm
 from convexreg.solvers.groups import BlockDescent, descent, solver
-from tests.general import differences, grouped
-from tests.subproblems import assert_solves, draw
+from tests.general import grouped
+from tests.samples import differences
+from tests.subproblems import assert_solves, draw, unconstrained
 
 # Clarabel's own doubts about its eleventh digit.
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
@@ -42,11 +43,9 @@ def path(X, y, members=40, eps=0.05):
     n, p = X.shape
     X, y = X - X.mean(axis=0), y - y.mean()
     block = Block(Abs(), sparse.eye_array(p, format="csr"), groups=np.arange(0, p + 1, 5))
-    free, zero = np.full(p + 1, np.inf), np.zeros((1, p + 1))
-    design = Design(np.asfortranarray(np.column_stack([np.ones(n), X])), y, 1.0)
     top = block.entries(y[None] @ X / n).max()
     strengths = np.geomspace(top, eps * top, members)[:, None] * np.ones(p // 5)
-    problem = Subproblem(design, Square(), (block,), Region(-free, free))
+    problem, zero = unconstrained(X, y, Square(), (block,)), np.zeros((1, p + 1))
     return problem, Weights(np.full((1, n), 1 / n), zero, zero, (strengths,))
 
 
@@ -182,7 +181,7 @@ def test_the_packed_triangular_solve_matches_a_dense_one():
 def test_declines_the_rest():
     problem, weights = draw_groups(0)
     bounded = replace(problem.region, lower=np.r_[-np.inf, np.zeros(12)])
-    fused = (*problem.blocks, Block(Abs(), differences(12)))
+    fused = (*problem.blocks, Block(Abs(), sparse.csr_array(differences(12))))
     for reason, changes in {
         "squared loss": {"loss": Huber(1.0)},
         "constraints": {"region": bounded},

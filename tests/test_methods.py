@@ -8,6 +8,7 @@ import pytest
 
 import convexreg as cr
 from convexreg.studies import linear
+from tests.samples import estimate
 
 METHODS = {
     name: function
@@ -31,12 +32,6 @@ def declared(name, columns=1.0, response=1.0, **more):
     }
     wanted = inspect.signature(METHODS[name]).parameters
     return METHODS[name](**{key: known[key] for key in known if key in wanted}, **more)
-
-
-def estimate(model, X, y, **options):
-    if model.unset_strengths:
-        return cr.tune(model, X, y, n_alphas=12, **options).best
-    return cr.fit(model, X, y)
 
 
 @pytest.mark.parametrize("name", METHODS)

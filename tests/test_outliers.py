@@ -1,11 +1,11 @@
 """A fit's final row weights and outliers."""
 
-import cvxpy as cp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import convexreg as cr
+from tests.samples import LogCosh
 
 
 def sample(n=200, bad=20):
@@ -14,11 +14,6 @@ def sample(n=200, bad=20):
     y = X @ [2, -1, 0] + rng.normal(size=n)
     y[:bad] += 30
     return X, y
-
-
-class LogCosh(cr.ConvexLoss):
-    def expression(self, residual):
-        return cp.logistic(2 * residual) - residual - np.log(2)
 
 
 @pytest.mark.parametrize(

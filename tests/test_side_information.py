@@ -7,7 +7,7 @@ from scipy import linalg
 
 import convexreg as cr
 from convexreg import methods
-from tests.samples import base
+from tests.samples import base, estimate
 
 V = linalg.toeplitz(0.5 ** np.arange(60))
 R, r, C = np.array([[1.0, 1, 0, 0], [0, 1, 0, 1]]), np.array([2.8, 1.1]), np.diag([0.1, 0.2]) + 0.02
@@ -37,15 +37,11 @@ def data():
     return X * [1, -1, 1, 1], y
 
 
-def tuned(model, X, y):
-    return cr.tune(model, X, y, n_alphas=15).best if model.unset_strengths else cr.fit(model, X, y)
-
-
 @pytest.mark.parametrize("name", declared())
 def test_a_change_of_units_gives_the_same_fit(name):
     (X, y), units = data(), np.array([1e-6, 1, 1e7, 30])
-    plain = tuned(declared()[name], X, y)
-    other = tuned(declared(units, 1e5)[name], (X + 3) * units, (y - 2) * 1e5)
+    plain = estimate(declared()[name], X, y, 15)
+    other = estimate(declared(units, 1e5)[name], (X + 3) * units, (y - 2) * 1e5, 15)
     np.testing.assert_allclose(other.coef * units / 1e5, plain.coef, rtol=1e-6, atol=1e-9)
     assert other.selected == plain.selected
 
@@ -91,4 +87,5 @@ def test_wnexp_with_hardly_any_noise(noise):
     X, _, rng = base(3)
     y = X @ [3, 0, 1, 0] + noise * rng.normal(size=60)
     y[:6] += 50
-    np.testing.assert_allclose(tuned(methods.wnexp(), X, y).coef, [3, 0, 1, 0], atol=noise + 1e-6)
+    fit = estimate(methods.wnexp(), X, y, 15)
+    np.testing.assert_allclose(fit.coef, [3, 0, 1, 0], atol=noise + 1e-6)

@@ -11,9 +11,10 @@ from scipy import sparse
 
 from convexreg.core.atoms import Abs, Check, Pairwise, Square
 from convexreg.core.errors import SolveError
-from convexreg.core.subproblem import Block, Design, Linear, Region, Subproblem, Weights
+from convexreg.core.subproblem import Block, Linear, Weights
 from convexreg.solvers.simplex import Simplex
-from tests.subproblems import assert_solves, draw
+from tests.samples import differences
+from tests.subproblems import assert_solves, draw, unconstrained
 
 MEDIAN, COMPOSITE, RANK = Check((0.5,)), Check((0.2, 0.5, 0.9)), Pairwise()
 LOSSES = [Check((0.3,)), COMPOSITE, RANK]
@@ -36,13 +37,11 @@ def drawn(seed, loss, n=24, **options):
 
 def plain(X, y, loss=MEDIAN, alphas=(0.0,)):
     """An unconstrained lasso path with equal row weights."""
-    n, levels = len(y), len(getattr(loss, "taus", [0.5]))
-    design = Design(np.asfortranarray(np.column_stack([np.ones(n), X])), y, 1.0, levels)
-    l1 = np.outer(alphas, np.arange(design.size) >= levels)
+    problem = unconstrained(X, y, loss)
+    n, size, levels = len(y), problem.design.size, problem.design.levels
+    l1 = np.outer(alphas, np.arange(size) >= levels)
     l1[:, 0] = np.inf if loss == RANK else 0
-    free = np.full(design.size, np.inf)
-    weights = Weights(np.full((1, n), 1 / n / levels), l1, np.zeros((1, design.size)))
-    return Subproblem(design, loss, (), Region(-free, free)), weights
+    return problem, Weights(np.full((1, n), 1 / n / levels), l1, np.zeros((1, size)))
 
 
 def sample(n, p, seed=0):
@@ -183,7 +182,7 @@ def test_units_and_the_size_of_an_outlier_do_not_matter(loss, unit):
 
 def fused(problem, weights):
     """The problem with its neighbouring slopes fused, the first two of them for certain."""
-    steps = sparse.csr_array(np.diff(np.eye(6), axis=0))
+    steps = sparse.csr_array(differences(6))
     strengths = np.array([[np.inf, 0.1, 0.0, 0.02, 0.3]])
     return replace(problem, blocks=(Block(Abs(), steps),)), weights._replace(blocks=(strengths,))
 

@@ -12,7 +12,7 @@ import pytest
 from scipy import sparse
 
 import convexreg as cr
-from tests.test_breakpoints import plain_loss
+from tests.samples import plain_loss
 
 KINDS = [
     *("ties", "repeated rows", "dummies", "equal columns", "wide", "one row", "one column"),

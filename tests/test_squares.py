@@ -12,11 +12,12 @@ from scipy import sparse
 import convexreg as cr
 from convexreg.core.atoms import Abs, Check, Huber, Square
 from convexreg.core.errors import SolveError
-from convexreg.core.subproblem import Block, Design, Linear, Region, Subproblem, Weights
+from convexreg.core.subproblem import Block, Design, Linear, Region, Weights
 from convexreg.solvers.router import Router
 from convexreg.solvers.squares import ActiveSet, ClosedForm, newton
 from convexreg.solvers.squares.state import PAUSED
-from tests.subproblems import assert_solves, draw
+from tests.samples import differences
+from tests.subproblems import assert_solves, draw, unconstrained
 
 LOSSES = [Square(), Huber(1.0), Huber(0.01)]
 
@@ -24,14 +25,12 @@ LOSSES = [Square(), Huber(1.0), Huber(0.01)]
 def build(X, y, loss=None, l1=(0.0,), ridge=(0.0,), rows=None):
     """An unconstrained subproblem with a member for each strength."""
     n, p = X.shape
-    Z = np.asfortranarray(np.column_stack([np.ones(n), X]))
-    region = Region(np.full(p + 1, -np.inf), np.full(p + 1, np.inf))
     rows = np.ones((1, n)) if rows is None else np.atleast_2d(rows)
     slopes = np.arange(p + 1) > 0
     weights = Weights(
         rows / rows.sum(axis=1, keepdims=True), np.outer(l1, slopes), np.outer(ridge, slopes)
     )
-    return Subproblem(Design(Z, y, 1.0), loss or Square(), (), region), weights
+    return unconstrained(X, y, loss or Square()), weights
 
 
 def sample(n, p, seed=0):
@@ -44,9 +43,9 @@ def with_blocks(problem, weights):
     """Add a prior with a weight for each member, and a ridge on differences."""
     p, rng = problem.design.size - 1, np.random.default_rng(0)
     prior = Block(Square(), rng.normal(size=(2, p)), np.array([1.0, -2.0]))
-    differences = Block(Square(), sparse.csr_array(np.diff(np.eye(p), axis=0)))
+    smooth = Block(Square(), sparse.csr_array(differences(p)))
     strengths = rng.uniform(size=(weights.size, 2)), np.full((1, p - 1), 0.1)
-    return replace(problem, blocks=(prior, differences)), weights._replace(blocks=strengths)
+    return replace(problem, blocks=(prior, smooth)), weights._replace(blocks=strengths)
 
 
 def assert_optimal(problem, weights, solution, atol=1e-11):
