@@ -7,18 +7,16 @@ import numpy as np
 import convexreg as cr
 from convexreg.core.types import Array
 from convexreg.studies import linear
+from problems.survey.simulation import COEF, EFFICIENCY, oracle_error
 
-COEF = np.array([2.0, 1, 2, 0, 0, 0, 0, 0, 0, 0])
 ROWS = 200
-#: The error of least squares on the three true columns.
-ORACLE = 13 / 3 / (ROWS - 5)
 #: Each method's efficiency under normal errors, where it has a stated one.
 METHODS = {
-    "adaptive_lasso": 1.0,
-    "lad_lasso": 0.637,
-    "cqr_lasso": 0.935,
-    "esl_lasso": 0.85,
-    "mm_lasso": 0.85,
+    "adaptive_lasso": EFFICIENCY["LS"],
+    "lad_lasso": EFFICIENCY["LAD"],
+    "cqr_lasso": EFFICIENCY["CQR"],
+    "esl_lasso": EFFICIENCY["ESL"],
+    "mm_lasso": EFFICIENCY["MM"],
     "sparse_lts": None,
     "pense": None,
 }
@@ -41,7 +39,7 @@ def main(runs: int = 100) -> None:
     for name, efficiency in METHODS.items():
         coefs = tuned(name, runs, 0.0), tuned(name, runs, 0.2)
         clean, dirty = (np.sum((each - COEF) ** 2, axis=1) for each in coefs)
-        ratio = f"{clean.mean() * efficiency / ORACLE:.2f}" if efficiency else ""
+        ratio = f"{clean.mean() * efficiency / oracle_error(ROWS):.2f}" if efficiency else ""
         dropped = np.count_nonzero(coefs[0][:, :3] == 0)
         print(f"| `{name}` | {clean.mean():.4f} | {ratio} | {dropped} ", end="")
         print(f"| {dirty.mean():.3f} | {np.count_nonzero(dirty < 1)} |", flush=True)
