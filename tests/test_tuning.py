@@ -227,3 +227,9 @@ def test_rows_of_one_group_stay_in_one_fold():
     model, groups = cr.Model(cr.Squared(), cr.L1()), np.arange(60) % 7
     plain, split = (cr.tune(model, X, y, cv=cv, groups=groups) for cv in (3, GroupKFold(3)))
     np.testing.assert_array_equal(plain.fold_scores, split.fold_scores)
+
+
+def test_a_ridge_path_on_wide_data_ends_near_interpolation():
+    X, y, _ = base(0, n=30, p=300)
+    path = cr.path(cr.Model(cr.Squared(), cr.Ridge()), X, y, n_alphas=3)
+    assert np.std(y - X @ path.coefs[-1]) < 0.1 * np.std(y)

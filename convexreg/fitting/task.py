@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 
 from convexreg.core.arguments import check_choice, check_fraction
+from convexreg.core.atoms import Abs
 from convexreg.core.data import Data, as_floats, as_vector
 from convexreg.core.types import Array
 from convexreg.fitting.algorithms import ALGORITHMS
@@ -181,7 +182,9 @@ class Task:
             most = int(MAX_FITS ** (1 / len(varied)))
             check_scalar(n_alphas, "n_alphas", Integral, min_val=1, max_val=most)
         n, p = self.objective.data.X.shape
-        eps = (1e-2 if p >= n else 1e-4) if eps is None else check_fraction(eps, "eps")
+        # A selecting penalty soon interpolates wide data, while a ridge is still far from that.
+        short = p >= n and any(Abs() in placed.term.atoms() for placed in self.objective.placed)
+        eps = (1e-2 if short else 1e-4) if eps is None else check_fraction(eps, "eps")
         others, seed = self.strengths_at(np.zeros((1, len(varied)))), self.settings.random_state
         columns = map(self.objective.places.index, varied)
         tops = [top_strength(self.loop.default, others, k, self.starts, seed) for k in columns]
