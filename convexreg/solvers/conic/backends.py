@@ -7,12 +7,14 @@ needed. So each answer carries the duality gap and the residuals that its back e
 import threading
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
 from convexreg.core.atoms import Abs, Check
+from convexreg.core.interruption import interruptible
 from convexreg.core.types import Array
 from convexreg.solvers.conic.balancing import balance
 from convexreg.solvers.conic.formulation import NonPositive, Zero
@@ -152,7 +154,8 @@ def call(name: str, scaled: Scaled, accuracy: float, tries: int | None = None) -
     for options in back_end.settings[first:tries]:
         # Problem.solve would warn, raise, and keep stale values; these are its steps.
         try:
-            raw = chain.solve_via_data(problem, data, solver_opts=dict(options))
+            solve = partial(chain.solve_via_data, problem, data, solver_opts=dict(options))
+            raw = interruptible(solve) if scaled.matrix.nnz > 30_000 else solve()
         except cp.SolverError:
             continue
         if name == "osqp" and raw.info.status == "interrupted":

@@ -5,9 +5,12 @@ their two Gram matrices is then made diagonal. That squares the condition number
 answered only if its ridge keeps the number modest.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy import linalg
 
+from convexreg.core.interruption import interruptible
 from convexreg.core.types import Array
 
 WORST_CONDITION = 1e7
@@ -31,7 +34,8 @@ class Spectrum:
         b -= Q @ self.Qb
         #: Kept only for wide data, whose eigenvectors weigh the rows.
         self.A = A if A.shape[1] > len(A) else None
-        self.values, self.vectors = np.linalg.eigh(A.T @ A if self.A is None else A @ A.T)
+        decompose = partial(np.linalg.eigh, A.T @ A if self.A is None else A @ A.T)
+        self.values, self.vectors = interruptible(decompose) if min(A.shape) > 500 else decompose()
         self.pulls = (b @ A if self.A is None else b) @ self.vectors
 
     def ratios(self, rows: Array, ridges: Array, free: Array) -> Array:
