@@ -101,3 +101,17 @@ def test_doubly_adaptive_drops_both_kinds_of_outlier_and_few_others():
 def test_the_universal_strength():
     fit = cr.fit(cr.methods.universal_lad_lasso(), *dirty(5))
     assert fit.model.penalty.alpha == pytest.approx(np.sqrt(2 * np.log(4) / 60))
+
+
+@pytest.mark.parametrize("method", [cr.methods.sparse_lts, cr.methods.pense])
+def test_a_scale_as_the_loss_does_not_reward_the_fullest_model(method):
+    """Judged by their own losses, these kept about 19 of the 20 columns."""
+    coef = np.r_[1.5, 1.5, -1.5, np.zeros(17)]
+    sizes = []
+    for seed in range(6):
+        sample = cr.studies.linear(np.random.default_rng(seed), n=50, coef=coef)
+        sample.y[:5] += 20
+        fit = cr.tune(method(), sample.X, sample.y, n_alphas=30).best
+        assert fit.coef[:2].all()
+        sizes.append(len(fit.selected))
+    assert np.mean(sizes) < 2 / 3 * len(coef)

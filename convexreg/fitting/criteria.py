@@ -10,6 +10,7 @@ from convexreg.core.excess import FAR
 from convexreg.core.types import Array
 from convexreg.fitting.loop import Run
 from convexreg.fitting.objective import Objective
+from convexreg.terms.robust import tau_loss
 
 CRITERIA = ("ebic", "bic", "aic")
 
@@ -79,12 +80,21 @@ def _trace(objective: Objective, theta: Array, strengths: Array, loss: float, fr
     return float(np.sum(linalg.orth(stack if basis is None else stack @ basis)[: len(Z)] ** 2))
 
 
-def information(objective: Objective, run: Run, df: Array, criterion: str) -> Array:
-    """The criterion of each member."""
+def information(
+    objective: Objective, run: Run, df: Array, criterion: str, s_scale: float | None = None
+) -> Array:
+    """The criterion of each member.
+
+    A trimmed or S loss collapses as a larger model picks the rows that suit it, so the fullest
+    model would win. Given ``s_scale``, a τ-scale of all rows stands in for the loss.
+    """
     n, p = objective.data.X.shape
     total = _rows(objective)
     loss, spread = run.loss, objective.raw.spread
-    if objective.is_linear and np.abs(objective.raw.y).max() > FAR * spread:
+    if s_scale is not None:
+        residuals = (objective.design.residuals(theta[None]) for theta in run.theta)
+        loss = np.concatenate([tau_loss(each, objective.rows[0], s_scale) for each in residuals])
+    elif objective.is_linear and np.abs(objective.raw.y).max() > FAR * spread:
         loss = np.concatenate([objective.score(theta[None], spread) for theta in run.theta])
     loss = (loss + objective.prior(run.theta)) * (n / total)
     misfit = objective.model.loss.misfit(loss, objective.spread)

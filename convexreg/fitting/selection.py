@@ -57,7 +57,7 @@ class Information(Scorer):
     def table(self, task: Any, alphas: Array, run: Run) -> Array:
         objective = task.objective
         df = degrees_of_freedom(objective, run, task.strengths_at(alphas))
-        scores = information(objective, run, df, self.name)
+        scores = information(objective, run, df, self.name, task.s_scale)
         scores[df > df_cap(objective) + 1e-9] = np.inf
         return np.column_stack([scores, df])
 

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
@@ -25,6 +26,7 @@ from convexreg.model import Model, check_model
 from convexreg.results import Fit, Path
 from convexreg.solvers.router import Router
 from convexreg.terms.checks import check_slope
+from convexreg.terms.robust import Tukey
 
 #: The most strengths on an automatic grid.
 MAX_FITS = 100_000
@@ -85,6 +87,15 @@ class Task:
         self.started = start is not None
         points = [self.point(fit) for fit in ([start] if self.started else context.starts)]
         self.starts = np.concatenate(points) if points else None
+
+    @cached_property
+    def s_scale(self) -> float | None:
+        """The scale of an S fit, if the loss is a scale itself and so cannot judge its own path."""
+        if not self.model.loss.searched:
+            return None
+        context = Context(self.settings.estimate, self.settings.random_state)
+        loss: Any = Binding(self.model.unchecked(loss=Tukey()), self.data, context).model.loss
+        return loss.scale
 
     def point(self, coef: Any, intercept: Any = None, argument: str = "start") -> Array:
         """A user's `Fit`, or coefficients and an intercept, as a point."""

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import optimize, special
 
 from convexreg.core.declaration import Rule
+from convexreg.core.location import mads
 from convexreg.core.scales import m_scale_each, trim_each
 from convexreg.core.subproblem import Design
 from convexreg.core.types import Array
@@ -188,6 +189,22 @@ class SScale(HighBreakdown):
         return _each(m_scale_each, u, weights, self.level(len(weights)))[1] / (2 * self.c**2)
 
 
+def tau_loss(residuals: Array, weights: Array, floor: float) -> Array:
+    """τ²/2 for each row of residuals: an 85% efficient bisquare at their MAD, or at ``floor``.
+
+    It estimates half of the variance of normal errors.
+    """
+    scales = np.maximum(mads(residuals, weights), floor)
+    unit = Tukey(3.44, 1.0)
+    bounded = unit.total(np.square(residuals / scales[:, None]), weights) / unit.ceiling
+    return scales**2 / 2 * bounded / _normal_mean(unit.c)
+
+
+def _normal_mean(c: float) -> float:
+    """The mean under a standard normal law of the bisquare that reaches 1 at c."""
+    return special.erfc(c / 2**0.5) + _inner_moments(c, 4) @ [0, 3, -3, 1]
+
+
 def _inner_moments(c: float, count: int) -> Array:
     """E[(z/c)^2k; |z| ≤ c] of a standard normal z, for k below ``count``."""
     k = np.arange(count)
@@ -196,7 +213,4 @@ def _inner_moments(c: float, count: int) -> Array:
 
 @cache
 def _consistent_edge(breakdown: float) -> float:
-    def excess(c: float) -> float:
-        return special.erfc(c / 2**0.5) + _inner_moments(c, 4) @ [0, 3, -3, 1] - breakdown
-
-    return optimize.brentq(excess, 1, 2 / breakdown**0.5, xtol=1e-14)
+    return optimize.brentq(lambda c: _normal_mean(c) - breakdown, 1, 2 / breakdown**0.5, xtol=1e-14)
