@@ -331,3 +331,17 @@ def test_elastic_net_grid_starts_where_the_weighted_columns_enter(loss, n, group
     np.testing.assert_allclose(path.coefs[0], above, atol=1e-6)
     assert not above[12:].any()
     assert below[12:].any()
+
+
+@pytest.mark.parametrize("penalty", [cr.L1(), cr.ElasticNet()], ids=repr)
+def test_a_deep_path_on_tall_data_meets_the_optimality_conditions(penalty):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 150))
+    y = X[:, :5].sum(axis=1) + rng.normal(size=200)
+    path = cr.path(cr.Model(cr.Squared(), penalty), X, y, n_alphas=20)
+    share, alphas = getattr(penalty, "l1_ratio", 1.0), path.alphas[:, None]
+    pulls = (y - path.intercepts[:, None] - path.coefs @ X.T) @ X / 200
+    pulls = (pulls - alphas * (1 - share) * path.coefs) / (alphas * share)
+    assert np.abs(pulls).max() <= 1 + 1e-8
+    active = path.coefs != 0
+    np.testing.assert_allclose(pulls[active], np.sign(path.coefs[active]), atol=1e-8)

@@ -93,11 +93,11 @@ class ActiveSet(Solver):
         starts = NO_STARTS if start is None else plain(start.reshape(-1, p))
         theta, loss, converged = np.zeros((members, p)), np.empty(members), np.empty(members, bool)
         knows_loss = not weights.blocks
-        whole = self.wants_all_columns(members if len(batch.rows) == 1 else 1)
+        whole_from = self.whole_from(batch, members)
         most_active, member = self.most_active(batch), 0
         while member < members:
             member, status = newton.solve_members(
-                self.data, batch, self.state, starts, member, whole, most_active,
+                self.data, batch, self.state, starts, member, whole_from, most_active,
                 theta, loss, converged, PATIENCE,
             )  # fmt: skip
             if status == INFEASIBLE:
@@ -118,8 +118,7 @@ class ActiveSet(Solver):
         """Low points of a path that adds ``curves`` to these weights; None if the search fails."""
         batch, members = self.terms_of(weights), len(curves.counts)
         search = scouting.empty_search(members, len(self.data.lower), self.capacity)
-        whole = self.wants_all_columns(members if len(batch.rows) == 1 else 1)
-        limits = whole, self.most_active(batch), PATIENCE
+        limits = self.whole_from(batch, members) == 0, self.most_active(batch), PATIENCE
         while search.due.any():
             for kind in scouting.BEFORE, scouting.LASSO, scouting.AFTER:
                 # A path that begins at the null fit keeps it, though a far point may be lower.
@@ -147,8 +146,14 @@ class ActiveSet(Solver):
             return min(max(300, math.isqrt(1000 * len(Z.values) // p)), self.capacity)
         return self.capacity
 
-    def wants_all_columns(self, members: int) -> bool:
-        """Whether one Gram matrix of all columns costs these members less than screening does."""
-        n, p = len(self.data.y), len(self.data.lower)
-        worth = min(n, members * (1 if self.data.huber else 4)) if self.data.Z.dense else 0
-        return p <= min(24 + worth, self.capacity) and n * p * p < 10 * PATIENCE
+    def whole_from(self, batch: Terms, members: int) -> int:
+        """The size of working set from which a Gram matrix of all columns beats screening."""
+        n, p, dense = len(self.data.y), len(self.data.lower), self.data.Z.dense
+        if p > self.capacity or n * p * p >= 10 * PATIENCE:
+            return p + 1
+        members = members if len(batch.rows) == 1 else 1
+        if p <= 24 + dense * min(n, members * (1 if self.data.huber else 4)):
+            return 0
+        # A path that falls this far on tall data ends with most columns, once noise enters.
+        deep = dense and members > 1 and p <= n and (1000 * batch.l1[-1] < batch.l1[0]).any()
+        return p // 8 if deep and not self.data.huber else p + 1

@@ -6,7 +6,10 @@ by conjugate gradients and projected onto their sides of zero, then does what sw
 The memory is linear in n and in p.
 """
 
+from collections.abc import Callable
+
 import numpy as np
+from scipy import sparse
 
 from convexreg.core.jit import kernel
 from convexreg.core.types import Array
@@ -55,6 +58,12 @@ def product(data: Data, which: Array, scales: Array) -> Array:
     return out
 
 
+def pulls(data: Data, which: Array, scores: Array) -> Array:
+    out = np.empty(len(which))
+    correlate(data.Z, which, scores, out)
+    return out
+
+
 def newton_step(
     data: Data,
     terms: Terms,
@@ -69,14 +78,17 @@ def newton_step(
     active = np.flatnonzero(inside & ((theta != 0) | (terms.l1 == 0)))
     if len(active) == 0:
         return
+    # Loops over short sparse columns are twice as fast when neighbours are of one length.
+    lengths = np.diff(data.Z.starts)[active].clip(max=255).astype(np.uint8)
+    active = active[np.argsort(lengths, kind="stable")]
     point, l1, ridge, norms = theta[active], terms.l1[active], terms.ridge[active], norms[active]
-    downhill = np.empty(len(active))
-    correlate(data.Z, active, terms.rows * np.clip(residuals, -data.delta, data.delta), downhill)
+    downhill = pulls(data, active, terms.rows * np.clip(residuals, -data.delta, data.delta))
     downhill -= l1 * np.sign(point) + ridge * point + terms.linear[active]
     curvature = terms.rows * (np.abs(residuals) <= data.delta)
     # The damping keeps a singular Hessian solvable, and fades with the gradient.
     diagonal = np.maximum(ridge, damping * norms**2)
-    direction = conjugate_gradients(data, active, curvature, diagonal, downhill, norms, target)
+    hessian = hessian_of(data, active, curvature)
+    direction = conjugate_gradients(hessian, diagonal, downhill, norms, target)
 
     lower, upper = data.lower[active], data.upper[active]
     lower = np.where((l1 > 0) & (point > 0), np.maximum(lower, 0), lower)
@@ -93,29 +105,35 @@ def newton_step(
                 return
 
 
+def hessian_of(data: Data, active: Array, curvature: Array) -> Callable[[Array], Array]:
+    """The product with the loss's Hessian in the active columns."""
+    Z = data.Z
+    if Z.dense:
+        return lambda vector: pulls(data, active, curvature * product(data, active, vector))
+    parts = Z.values, Z.indices.view(np.int32), Z.starts.astype(np.int32)
+    columns = sparse.csc_array(parts, shape=(len(data.y), len(data.lower)))[:, active]
+    rows = columns.T
+    return lambda vector: rows @ (curvature * (columns @ vector))
+
+
 def conjugate_gradients(
-    data: Data,
-    active: Array,
-    curvature: Array,
-    diagonal: Array,
-    downhill: Array,
-    norms: Array,
-    target: float,
+    hessian: Callable[[Array], Array], diagonal: Array, downhill: Array, norms: Array, target: float
 ) -> Array:
-    """Solve the Newton equations in columns scaled to norm 1, until no error exceeds ``target``."""
-    solution, image = np.zeros(len(active)), np.empty(len(active))
-    error = downhill / norms
-    direction, energy = error / norms, error @ error
+    """Solve the Newton equations, until no error over ``norms`` exceeds ``target``."""
+    solution, error = np.zeros(len(downhill)), downhill.copy()
+    scales = norms**-2
+    direction, limits = error * scales, target * norms
+    energy = error @ direction
     for _ in range(500):
-        if np.abs(error).max() <= target:
+        if (np.abs(error) <= limits).all():
             break
-        correlate(data.Z, active, curvature * product(data, active, direction), image)
-        image += diagonal * direction
+        image = hessian(direction) + diagonal * direction
         length = energy / (direction @ image)
         solution += length * direction
-        error -= length * image / norms
-        energy, previous = error @ error, energy
-        direction = error / norms + energy / previous * direction
+        error -= length * image
+        scaled = error * scales
+        energy, previous = error @ scaled, energy
+        direction = scaled + energy / previous * direction
     return solution
 
 

@@ -67,7 +67,7 @@ def solve_members(
     state: State,
     starts: Array,
     first: int,
-    whole: bool,
+    whole_from: int,
     most_active: int,
     thetas: Array,
     losses: Array,
@@ -76,25 +76,27 @@ def solve_members(
 ) -> tuple[int, int]:
     """Solve the members from ``first`` on. Returns the member that it stopped at, and why.
 
-    A member beyond the ``starts`` goes on from the one before it. With ``whole``, the working
-    set is all columns. ``thetas`` must come filled with zeros. After about ``patience``
-    multiplications the kernel pauses, and is to be called again with the member that it returned.
+    A member beyond the ``starts`` goes on from the one before it. A working set of
+    ``whole_from`` columns takes in all. ``thetas`` must come filled with zeros. After about
+    ``patience`` multiplications the kernel pauses, and is to be called again with the member that
+    it returned.
     """
     data, point, gram = refer(given), refer(state.point), refer(state.gram)
     factor, screen = refer(state.factor), refer(state.screen)
     tally, theta = point.tally[0], point.theta
-    tally.budget, screening = patience, not whole
+    tally.budget, whole = patience, whole_from == 0
     for member in range(first, len(thetas)):
         terms = refer(member_of(batch, member))
         if tally.passes == 0:
             start = starts[member] if member < len(starts) else theta
             if member == first or len(batch.rows) > 1:
                 tally.measured = 0
+            whole = gram.tally[0].count >= whole_from
             anew = member == first or member < len(starts)
             status = adopt(data, terms, point, gram, factor, start, anew, whole)
             if status != MOVED:
                 return member, status
-        status = minimise(data, terms, point, gram, factor, screen, whole, screening, most_active)
+        status = minimise(data, terms, point, gram, factor, screen, whole, not whole, most_active)
         if status == PAUSED:
             return member, status
         tally.passes = 0
@@ -170,6 +172,7 @@ def adopt(
             if sides[j] == 0:
                 activate(factor, j, np.sign(theta[j]))
             sides[j] = np.sign(theta[j])
+    point.tally[0].priced &= not (shifted or point.tally[0].careful)
     point.tally[0].careful = False
     if shifted:
         point.tally[0].travel = np.inf
@@ -192,7 +195,7 @@ def minimise(
     tally, working, active = point.tally[0], gram.tally[0], factor.tally[0]
     # Rows can change sides only when θ moves, and weights only before the norms are measured.
     moved = data.huber or tally.measured == 0
-    refinements, priced = 0, False
+    refinements, priced, tally.priced = 0, tally.priced and tally.measured == working.count, False
     while tally.passes < 200 + (200 if data.huber else 40) * working.count:
         if active.count > most_active:
             return CROWDED
@@ -200,7 +203,7 @@ def minimise(
             return PAUSED
         tally.passes += 1
         if moved and follow_rows(data, terms, point, gram, factor, whole):
-            refinements, tally.careful = 0, False
+            refinements, tally.careful, priced = 0, False, False
         delicate = prepare(data, terms, point, gram, factor)
         # Under Huber's loss singular Hessians come and go, so care can wait for the end.
         if delicate and not (tally.careful or data.huber):
@@ -229,6 +232,7 @@ def minimise(
         elif not enter_columns(data, terms, point, gram, factor):
             status = widen(data, terms, point, gram, factor, screen, screening)
             if status != MOVED:
+                tally.priced = status == OPTIMAL
                 return status
             priced = False
     return STUCK

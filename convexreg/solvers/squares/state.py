@@ -20,6 +20,7 @@ TALLY = np.dtype(
         ("passes", np.int64),  # Spent on the member in hand; not 0 when resuming it.
         ("budget", np.float64),  # Multiplications left before the kernel pauses.
         ("careful", np.bool_),
+        ("priced", np.bool_),  # Whether the gradient on the measured slots is that at θ.
         ("scale", np.float64),  # Of the response, as far as the loss feels it.
         ("mass", np.float64),  # Of the terms that sum to the fitted values.
         ("noise", np.float64),  # The rounding in the gradient of a column of norm 1.
