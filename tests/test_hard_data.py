@@ -209,7 +209,9 @@ def test_a_row_far_out_in_x_that_counts_for_nothing(model, size):
     same(cr.fit(model, X, y, solver="cvxpy").objective, fit.objective, 1e-7)
 
 
-@pytest.mark.parametrize("loss", [cr.Squared(), cr.Absolute()], ids=repr)
+@pytest.mark.parametrize(
+    "loss", [cr.Squared(), cr.Absolute(), cr.Huber(1.0), cr.Power(1.5)], ids=repr
+)
 def test_a_faint_penalty_on_nearly_dependent_columns(loss):
     X, y, _ = hard("condition 1e10")
     model = cr.Model(loss, cr.L1(0.005, weights=cr.Adaptive()))

@@ -76,6 +76,11 @@ class Block:
     offset: Array | float = 0.0
     groups: Array | None = None
 
+    @cached_property
+    def touched(self) -> Array:
+        """Whether it depends on each slope."""
+        return abs(self.matrix).sum(axis=0) > 0
+
     def entries(self, slopes: Array) -> Array:
         """What the atom acts on, for a batch of slopes."""
         matrix = self.matrix

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from convexreg.core.atoms import Abs, Check, Huber, Pairwise, Power, Square
-from convexreg.core.subproblem import Solution, Solver, Subproblem, Weights
+from convexreg.core.subproblem import Solution, Subproblem, Weights
 from convexreg.core.types import Array
 from convexreg.solvers.admm.multipliers import MAX_AWAKE, Multipliers
 from convexreg.solvers.admm.splitting import Splitting
+from convexreg.solvers.conditioning import Conditioned
 
 #: The certified relative error at full accuracy.
 FULL_ACCURACY = 1e-10
@@ -16,7 +17,7 @@ FULL_ACCURACY = 1e-10
 MEMORY = 1 << 24
 
 
-class Admm(Solver):
+class Admm(Conditioned):
     """ADMM from a cold start, then the method of multipliers with semismooth Newton steps."""
 
     name = "admm"
@@ -57,7 +58,7 @@ class Admm(Solver):
         #: Recent points and their multipliers, both by the point and by the weights that it solves.
         self.known: dict[Any, tuple[Array, Array]] = {}
 
-    def solve(self, weights: Weights, start: Array | None = None, tol: float = 0.0) -> Solution:
+    def solve_members(self, weights: Weights, start: Array | None, tol: float) -> Solution:
         unit, region = self.splitting.unit, self.problem.region
         starts = [] if start is None else np.atleast_2d(start) / unit
         tol = max(tol, FULL_ACCURACY)

@@ -8,9 +8,9 @@ import numpy as np
 
 from convexreg.core.atoms import Check, Custom, CustomTotal, Pairwise, Square
 from convexreg.core.errors import SolveError
-from convexreg.core.subproblem import Solution, Solver, Subproblem, Weights
+from convexreg.core.subproblem import Solution, Subproblem, Weights
 from convexreg.core.types import Array
-from convexreg.solvers.conic import conditioning
+from convexreg.solvers.conditioning import Conditioned
 from convexreg.solvers.conic.backends import SETTINGS
 from convexreg.solvers.conic.columns import Columns
 from convexreg.solvers.conic.cones import cones, problem_class
@@ -30,7 +30,7 @@ SIMPLEX_ROWS = 100_000
 FEW = 25
 
 
-class Cvxpy(Solver):
+class Cvxpy(Conditioned):
     """Any subproblem, on the back end that suits it, with Clarabel where that one falls short."""
 
     name: ClassVar[str] = "cvxpy"
@@ -79,21 +79,9 @@ class Cvxpy(Solver):
     def __init__(self, problem: Subproblem) -> None:
         super().__init__(problem)
         self.stack: Stack | None = None
-        self.bare: Array = np.zeros(0, int)
-        self.basis: Array | None = None
         #: The last answer and the gradient there, from which the next working set is guessed.
         self.theta = np.clip(0.0, problem.region.lower, problem.region.upper)
         self.gradient = np.zeros(problem.design.size)
-
-    def solve(self, weights: Weights, start: Array | None = None, tol: float = 0.0) -> Solution:
-        bare = conditioning.bare_slopes(self.problem, weights)
-        if not np.array_equal(bare, self.bare):
-            self.bare, self.basis = bare, conditioning.orthogonal_basis(self.problem, bare)
-        if self.basis is None:
-            return self.solve_members(weights, start, tol)
-        problem, weights, back = conditioning.rotated(self.problem, weights, bare, self.basis)
-        solution = type(self)(problem).solve_members(weights, None, tol)
-        return solution._replace(theta=np.ascontiguousarray(solution.theta @ back.T))
 
     def solve_members(self, weights: Weights, start: Array | None, tol: float) -> Solution:
         problem, design = self.problem, self.problem.design

@@ -1,8 +1,8 @@
 """Nearly dependent columns, replaced by orthogonal ones where little but the loss sees them.
 
-Along a direction in which Z nearly vanishes the gradient is below any back end's tolerance, so it
-stops there, however far the minimum is. A bound, or a penalty of ordinary size, would keep that
-minimum near.
+Along a direction in which Z nearly vanishes the gradient is below an iterative solver's tolerance,
+so it stops there, however far the minimum is. A bound, or a penalty of ordinary size, would keep
+that minimum near.
 """
 
 from dataclasses import replace
@@ -12,13 +12,13 @@ import numpy as np
 from scipy import sparse
 
 from convexreg.core.atoms import Abs, Check, Pairwise, Ratio
-from convexreg.core.subproblem import Block, Subproblem, Weights
+from convexreg.core.subproblem import Block, Solution, Solver, Subproblem, Weights
 from convexreg.core.types import Array, Matrix
 
 #: Relative singular values that are small enough to matter, yet more than rounding errors.
 WEAK = 1e-12, 1e-5
-#: The slope of a penalty, against that of the loss, that a back end overlooks.
-FAINT = 1e-8
+#: The slope of a penalty, against that of the loss, that is too faint for that.
+FAINT = 1e-6
 
 
 class Substitution(NamedTuple):
@@ -27,6 +27,28 @@ class Substitution(NamedTuple):
     problem: Subproblem
     weights: Weights
     matrix: Matrix
+
+
+class Conditioned(Solver):
+    """A solver that is given orthogonal columns where nearly dependent ones would mislead it."""
+
+    def __init__(self, problem: Subproblem) -> None:
+        super().__init__(problem)
+        self.bare: Array = np.zeros(0, int)
+        self.basis: Array | None = None
+
+    def solve(self, weights: Weights, start: Array | None = None, tol: float = 0.0) -> Solution:
+        bare = bare_slopes(self.problem, weights)
+        if not np.array_equal(bare, self.bare):
+            self.bare, self.basis = bare, orthogonal_basis(self.problem, bare)
+        if self.basis is None:
+            return self.solve_members(weights, start, tol)
+        problem, weights, back = rotated(self.problem, weights, bare, self.basis)
+        theta, converged, _, duals, *_ = type(self)(problem).solve_members(weights, None, tol)
+        return Solution(np.ascontiguousarray(theta @ back.T), converged, duals=duals)
+
+    def solve_members(self, weights: Weights, start: Array | None, tol: float) -> Solution:
+        raise NotImplementedError
 
 
 def bare_slopes(problem: Subproblem, weights: Weights) -> Array:
@@ -40,8 +62,8 @@ def bare_slopes(problem: Subproblem, weights: Weights) -> Array:
         if strengths is not None:
             bare &= ~strengths.any(axis=0)
     bare[: design.levels] = False
-    for block in problem.blocks:
-        bare[design.levels :] &= abs(block.matrix).sum(axis=0) == 0
+    for block in problem.blocks if np.count_nonzero(bare) > 1 else ():
+        bare[design.levels :] &= ~block.touched
     is_plain = not sparse.issparse(design.Z) and not isinstance(problem.loss, Ratio)
     return np.flatnonzero(bare & is_plain & region.is_box)
 
