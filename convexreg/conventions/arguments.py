@@ -33,7 +33,8 @@ def row_weights(weights: Any, data: Data) -> Array | None:
 
 def total_weight(weights: Any, data: Data) -> float:
     """What a summed loss is divided by to make it a mean."""
-    return data.n if weights is None else float(np.sum(row_weights(weights, data)))  # type: ignore[arg-type]
+    rows = row_weights(weights, data)
+    return data.n if rows is None else float(rows.sum())
 
 
 def added(*parts: Any) -> Penalty | None:

@@ -7,7 +7,7 @@ from scipy import linalg
 
 from convexreg.core.data import dense
 from convexreg.core.declaration import Rule
-from convexreg.core.location import middle_values
+from convexreg.core.location import medians
 from convexreg.core.types import Array
 from convexreg.terms.base import ConcaveLoss
 from convexreg.terms.leverage import Leverage
@@ -60,7 +60,7 @@ def _axes(X: Any, weights: Array) -> Array | None:
     if X.shape[0] * X.shape[1] ** 2 > MAX_WORK:
         return None
     X = dense(X)
-    X = (X - np.mean(middle_values(X.T, weights), axis=0)) * weights[:, None]
+    X = (X - medians(X.T, weights)) * weights[:, None]
     axes = linalg.orth(X / np.maximum(np.abs(X).max(axis=0), 1e-300), 1e-7)
     return axes if axes.size else None
 

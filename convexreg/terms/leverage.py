@@ -7,7 +7,7 @@ from scipy import sparse, special
 
 from convexreg.core.data import check_design, check_weights, dense
 from convexreg.core.declaration import Rule
-from convexreg.core.location import MAD_FACTOR, middle_values
+from convexreg.core.location import mads, middle_values
 from convexreg.core.scatter import squared_distances
 from convexreg.core.types import Array, Matrix
 
@@ -75,7 +75,7 @@ def _distances(X: Matrix, weights: Array) -> Distances:
     if tied.all():
         return Distances(np.sqrt(excess), 1.0)
     columns = (columns - (low + high)[:, None] / 2)[~tied]
-    columns /= MAD_FACTOR * np.mean(middle_values(np.abs(columns), weights), axis=0)[:, None]
+    columns /= mads(columns, weights)[:, None]
     squares, df = squared_distances(columns.T.clip(-1e60, 1e60), weights)
     return Distances(np.sqrt(squares + excess), df)
 

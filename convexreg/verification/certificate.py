@@ -91,9 +91,9 @@ def _guess_multipliers(dual: Dual, theta: Array, entries: list[Array], duals: li
 def _resting(dual: Dual, theta: Array, entries: list[Array]) -> Array:
     """The coordinates that a kink or a bound holds."""
     resting = ((theta == 0) & (dual.l1 > 0)) | (theta <= dual.lower) | (theta >= dual.upper)
-    for k in dual.grouped:
-        norms, rows = dual.parts[k]
-        asleep = norms.each((norms.norms(entries[k]) == 0) & (norms.weights > 0))  # type: ignore[attr-defined]
+    for k, norms in dual.grouped.items():
+        rows = dual.parts[k][1]
+        asleep = norms.each((norms.norms(entries[k]) == 0) & (norms.weights > 0))
         resting[rows.matrix.indices[asleep] + dual.levels] = True
     return resting
 
@@ -101,10 +101,10 @@ def _resting(dual: Dual, theta: Array, entries: list[Array]) -> Array:
 def _with_groups(dual: Dual, chosen: Array) -> Array:
     """A group's dual moves as a whole, and so do those of groups that overlap."""
     chosen = chosen.copy()
-    for k in dual.grouped:
-        norms, rows = dual.parts[k]
+    for k, norms in dual.grouped.items():
+        rows = dual.parts[k][1]
         members = rows.matrix.indices + dual.levels
-        touched = norms.each(norms.norms(chosen[members] * 1.0) > 0)  # type: ignore[attr-defined]
+        touched = norms.each(norms.norms(chosen[members] * 1.0) > 0)
         chosen[members] = touched | (len(dual.grouped) > 1)
     return chosen
 

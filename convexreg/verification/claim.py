@@ -68,7 +68,7 @@ class Claim:
         boxed = copy.copy(objective)
         boxed.problem = replace(objective.problem, region=replace(region, lower=lower, upper=upper))
         barred = (lower > 0) | (upper < 0)
-        if (lower > upper).any() or any(barred[levels + p.held].any() for p in objective.placed):
+        if (lower > upper).any() or objective.removes(barred):
             return None
         boxed.held = objective.held[~barred[objective.held]]
         start = np.clip(objective.to_theta(self.coef, self.intercept), lower, upper)

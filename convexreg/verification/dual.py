@@ -111,7 +111,7 @@ def _block_function(block: Block, weights: Array) -> Function:
     if block.groups is None:
         return _function(block.atom, weights)
     if isinstance(block.atom, atoms.Square):
-        return Quadratics(np.repeat(weights, np.diff(block.groups)))
+        return Quadratics(block.per_row(weights))
     if isinstance(block.atom, atoms.Power):
         return NormPowers(weights, block.groups, block.atom.q)
     return Norms(weights, block.groups)
@@ -136,8 +136,8 @@ class Dual:
             if sides is not None:
                 walls = Kinks(np.full(len(sides.b), low), np.full(len(sides.b), np.inf))
                 self.parts.append((walls, Contrasts(sides.A, sides.b, self.levels)))
-        #: The places in `parts` of the group lassos.
-        self.grouped = [k for k, (function, _) in enumerate(self.parts) if type(function) is Norms]
+        #: The group lassos, by their places in `parts`.
+        self.grouped = {k: f for k, (f, _) in enumerate(self.parts) if type(f) is Norms}
 
     def entries(self, theta: Array) -> list[Array]:
         return [rows.at(theta) for _, rows in self.parts]
@@ -159,8 +159,8 @@ class Dual:
         Columns that are ``settled`` keep their duals.
         """
         pull = self.pull(duals)
-        for k in self.grouped:
-            function, rows = self.parts[k]
+        for k, function in self.grouped.items():
+            rows = self.parts[k][1]
             pull -= rows.pull(duals[k])
             members = rows.matrix.indices + self.levels
             wanted = self.unmet(theta, pull)[members] / rows.matrix.data

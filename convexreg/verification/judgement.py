@@ -125,10 +125,11 @@ def _local(task: Task, theta: Array, tol: float) -> Judgement:
             return Judgement("improvable", theta, fall, further, is_saddle=True)
 
     # Gauss-Newton's subproblem has the majorizer's slopes, and a dual that NumPy can check.
-    is_errors = isinstance(objective, ErrorsObjective)
-    subproblem = objective.gauss_newton if is_errors else objective.majorizer  # type: ignore[attr-defined]
-    problem, weights = subproblem(run.theta, strengths)
-    solution = (Router() if is_errors else loop.router).solve(problem, weights, run.theta)
+    if isinstance(objective, ErrorsObjective):
+        router, (problem, weights) = Router(), objective.gauss_newton(run.theta, strengths)
+    else:
+        router, (problem, weights) = loop.router, objective.majorizer(run.theta, strengths)
+    solution = router.solve(problem, weights, run.theta)
     slack = certified_gap(problem, weights, solution, gauge.scale, SHARE * tol)
     gap = max(excess, 0.0) + max(slack - gauge.resolution(), 0.0)
     gap += max(-gauge.excess(solution.theta), 0.0)

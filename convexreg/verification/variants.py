@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from convexreg.core.data import Data
+from convexreg.core.labels import entry_weights, group_members
 from convexreg.core.scaling import column_spreads
 from convexreg.fitting.objective import Objective
 from convexreg.model import Model
@@ -134,17 +135,11 @@ def _wider_penalty(term: Penalty, data: Data) -> Penalty:
         operator = sparse.csr_array(data.matrix(term.operator, "operator"))
         return term.replace(operator=sparse.hstack([operator, np.zeros((operator.shape[0], 1))]))
     if term.groups is not None:
-        groups = term.groups
-        labels = data.by_name(groups, "groups", None) if isinstance(groups, dict) else list(groups)
-        known = sorted({label for label in labels if label is not None and label == label})
-        weights = 1.0 if term.weights is None else term.weights
-        if isinstance(weights, dict):
-            weights = [weights.get(label, 1.0) for label in known]
-        codes = {label: code for code, label in enumerate(known)}
-        return term.replace(
-            groups=[*map(codes.get, labels), len(known)],
-            weights=np.append(np.full(len(known), weights), 1.0),
-        )
+        labels, members, starts = group_members(term.groups, data, "groups")
+        groups = np.append(np.full(data.p, None), len(labels))
+        groups[members] = np.repeat(np.arange(len(labels)), np.diff(starts))
+        weights = entry_weights(term.weights, labels, "weights", "group")
+        return term.replace(groups=groups.tolist(), weights=np.append(weights, 1.0))
     if term.weights is None:
         return term
     return term.replace(weights=np.append(data.per_column(term.weights, "weights", 1.0), 1.0))

@@ -3,13 +3,14 @@
 import warnings
 from dataclasses import replace
 from functools import partial
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 
+from convexreg.core.arguments import check_number
 from convexreg.core.data import check_data
 from convexreg.fitting.task import Settings, Task
 from convexreg.model import Model
@@ -59,17 +60,14 @@ def verify(
     Improvable: the objective, 0.25, can fall to 0.21875, a relative gap of 0.14.
     It is the answer at alpha = 0.5, a factor of 2 from the declared strength.
     """
-    if not (type(tol) is float and 0 < tol < 1):
-        check_scalar(tol, "tol", Real, min_val=0, max_val=1, include_boundaries="neither")
-        if np.isnan(tol):
-            raise ValueError("tol is NaN.")
+    check_number(tol, "tol", 0, 1)
     if decimals is not None:
         check_scalar(decimals, "decimals", Integral, min_val=-300, max_val=300)
     task = Task(model, check_data(X, y, sample_weight), Settings())
     objective, claim = task.objective, read_claim(task, coef, intercept, decimals)
     found = judge(task, claim, tol)
     value = float(objective.value(found.theta, task.strengths)[0])
-    if any(found.theta[0, objective.levels + placed.held].any() for placed in objective.placed):
+    if objective.removes(found.theta[0]):
         value = np.inf
 
     better = None

@@ -6,6 +6,7 @@ A composite loss has a row for each level and observation, but Z is never repeat
 import numpy as np
 from scipy import sparse
 
+from convexreg.core.data import dense
 from convexreg.core.types import Array, Matrix
 
 #: Entries of Z that are copied at a time for a Gram matrix.
@@ -23,7 +24,7 @@ class LossRows:
         self.transpose = self.Z.T
         self.is_sparse = sparse.issparse(Z)
         if levels > 1:
-            self.ones = Z[:, [0]].toarray()[:, 0] if self.is_sparse else Z[:, 0]
+            self.ones = dense(Z[:, :1])[:, 0]
 
     def apply(self, theta: Array, out: Array) -> None:
         if self.levels == 1:

@@ -109,6 +109,6 @@ def count_restless(problem: Subproblem, weights: Weights) -> int:
     rests = weights.l1.all(axis=0) | (region.lower >= 0) | (region.upper <= 0)
     for block, strengths in zip(problem.blocks, weights.blocks, strict=True):
         if isinstance(block.atom, Abs) and block.groups is not None:
-            kinked = np.repeat(strengths.all(axis=0), np.diff(block.groups))
+            kinked = block.per_row(strengths.min(axis=0) > 0)
             rests[levels:] |= abs(block.matrix).T @ kinked > 0
     return int(np.count_nonzero(~rests))
