@@ -5,12 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convexreg.core import atoms
-from convexreg.core.data import Data, as_floats, dense
 from convexreg.core.location import mads, weighted_median
 from convexreg.core.types import Array
 from convexreg.terms.base import ConcaveLoss, ConcaveVectorLoss, Loss
-from convexreg.terms.errors_in_variables import ErrorsInVariables
-from convexreg.terms.losses import Squared
 
 #: A residual this many scales from the median is an outlier, as 1.2% of normal errors are.
 CUTOFF = 2.5
@@ -28,7 +25,8 @@ class Bulk(NamedTuple):
 
 def standardized_residuals(fit: Any) -> Array:
     """Each residual's signed distance from the bulk, in robust scales."""
-    residuals = fit.residuals / _relative_deviations(fit)
+    variances = fit.model.loss.residual_variances(fit.coef, fit.feature_names)
+    residuals = fit.residuals / np.sqrt(variances / np.median(variances))
     bulk = bulk_of(fit, residuals)
     return (residuals - bulk.center) / bulk.scale
 
@@ -93,29 +91,3 @@ def bulk_of(fit: Any, residuals: Array) -> Bulk:
         near = bulk.distances(residuals) <= 3.5
         residuals, weights = residuals[near], weights[near]
     return bulk
-
-
-def _relative_deviations(fit: Any) -> Array | float:
-    """The residuals' standard deviations over their median, where the loss states them."""
-    loss, coef = fit.model.loss, fit.coef
-    if isinstance(loss, Squared) and loss.cov is not None:
-        variances = _diagonal(loss.cov)
-    elif isinstance(loss, ErrorsInVariables):
-        columns = Data(np.empty((0, len(coef))), np.empty(0), np.empty(0), fit.feature_names)
-        if loss.column_cov is not None:
-            cov = as_floats(loss.column_cov, "column_cov")
-            load = loss.x_var * (coef @ cov @ coef if cov.ndim == 2 else np.sum(cov * coef**2))
-        elif np.ndim(loss.x_var) == 2:
-            load = dense(columns.matrix(loss.x_var, "x_var")) @ coef**2
-        else:
-            load = columns.per_column(loss.x_var, "x_var", 0.0) @ coef**2
-        rows = 1.0 if loss.row_cov is None else _diagonal(loss.row_cov)
-        variances = _diagonal(loss.y_var) + load * rows
-    else:
-        return 1.0
-    return np.sqrt(variances / np.median(variances))
-
-
-def _diagonal(cov: Any) -> Array:
-    cov = as_floats(cov, "cov")
-    return np.diagonal(cov) if cov.ndim == 2 else cov

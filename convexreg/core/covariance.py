@@ -67,6 +67,12 @@ def as_square(cov: Any, order: int = 1) -> Array:
     return cov if cov.ndim >= 2 else np.diag(cov) if cov.ndim else cov * np.eye(order)
 
 
+def diagonal(cov: Any) -> Array:
+    """The variances alone."""
+    cov = as_floats(cov, "cov")
+    return np.diagonal(cov) if cov.ndim == 2 else cov
+
+
 def cut(cov: Any, rows: Array, argument: str) -> Array:
     """The covariance of some rows."""
     cov = np.asarray(dense(cov))

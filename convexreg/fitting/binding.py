@@ -77,8 +77,7 @@ class Context:
 
     def scale(self) -> float:
         """The robust residual scale s."""
-        own = getattr(self.model.loss, "residual_scale", None)
-        return self.floored(own(self)) if own else self.scale_of(self.median_fit())
+        return self.floored(self.model.loss.residual_scale(self))
 
     def median_fit(self, row_weights: Any = None) -> Fit:
         """The LAD fit within the model's constraints; the tuned LAD-lasso when p > n/2."""

@@ -122,7 +122,7 @@ class Objective:
     def smooth(self) -> bool:
         """Whether solutions move gradually with the point at which the tangent is taken."""
         kinked = isinstance(self.problem.loss, Check | Pairwise)
-        return not kinked and getattr(self.model.loss, "smooth", True)
+        return not kinked and self.model.loss.smooth
 
     def loss(self, theta: Array) -> Array:
         loss, residuals = self.model.loss, self.design.residuals(theta)

@@ -9,7 +9,7 @@ import numpy as np
 
 from convexreg.core import atoms
 from convexreg.core.atoms import Atom
-from convexreg.core.data import as_floats
+from convexreg.core.data import Names, as_floats
 from convexreg.core.declaration import Declaration, Rule, changed, numbered
 from convexreg.core.subproblem import Design
 from convexreg.core.types import Array, Expression
@@ -23,6 +23,8 @@ class Loss(Declaration):
     ignores_shift: ClassVar[bool] = False
     #: Whether the high-breakdown search minimises this very loss, so that no pilot replaces it.
     searched: ClassVar[bool] = False
+    #: Whether a non-convex loss's gradient changes gradually, so that extrapolating the steps pays.
+    smooth: ClassVar[bool] = True
 
     @property
     def degree(self) -> float:
@@ -50,6 +52,14 @@ class Loss(Declaration):
     def whiten(self, design: Design, weights: Array) -> tuple[Design, Array]:
         """Rows, and their weights, whose residuals are independent."""
         return design, weights
+
+    def residual_scale(self, context: Any) -> float:
+        """The robust residual scale s, from which automatic arguments follow."""
+        return context.scale_of(context.median_fit())
+
+    def residual_variances(self, coef: Array, names: Names) -> Array | float:
+        """The residuals' variances up to a factor, as far as the loss states them."""
+        return 1.0
 
     def misfit(self, loss: Array, spread: float) -> Array:
         """The first term of an information criterion. Rounding errors count as a perfect fit."""
@@ -81,8 +91,6 @@ class ConcaveVectorLoss(Loss):
     """
 
     convex = False
-    #: Whether the gradient changes gradually, so that extrapolating the steps pays.
-    smooth: ClassVar[bool] = True
 
     def total(self, u: Array, weights: Array) -> Array:
         """The loss of each member."""

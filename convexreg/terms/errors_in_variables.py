@@ -7,7 +7,7 @@ import numpy as np
 
 from convexreg.core import covariance
 from convexreg.core.atoms import Atom, Square
-from convexreg.core.data import as_floats, dense
+from convexreg.core.data import Data, Names, as_floats, dense
 from convexreg.core.types import Array
 from convexreg.terms.base import Loss
 
@@ -66,6 +66,18 @@ class ErrorsInVariables(Loss):
         if name == "x_var":
             return super().cut(name, rows)
         return covariance.cut(getattr(self, name), rows, f"ErrorsInVariables: {name}")
+
+    def residual_variances(self, coef: Array, names: Names) -> Array | float:
+        columns = Data(np.empty((0, len(coef))), np.empty(0), np.empty(0), names)
+        if self.column_cov is not None:
+            cov = as_floats(self.column_cov, "column_cov")
+            load = self.x_var * (coef @ cov @ coef if cov.ndim == 2 else np.sum(cov * coef**2))
+        elif np.ndim(self.x_var) == 2:
+            load = dense(columns.matrix(self.x_var, "x_var")) @ coef**2
+        else:
+            load = columns.per_column(self.x_var, "x_var", 0.0) @ coef**2
+        rows = 1.0 if self.row_cov is None else covariance.diagonal(self.row_cov)
+        return covariance.diagonal(self.y_var) + load * rows
 
     def atom(self) -> Atom:
         return Square()

@@ -8,7 +8,7 @@ import numpy as np
 
 from convexreg.core import atoms, covariance
 from convexreg.core.atoms import Atom
-from convexreg.core.data import as_floats
+from convexreg.core.data import Names, as_floats
 from convexreg.core.subproblem import Design
 from convexreg.core.types import Array
 from convexreg.terms.base import Loss, ResidualScale
@@ -48,6 +48,9 @@ class Squared(Loss):
         if not self.holds_rows("cov", len(weights)) or self._root.ndim == 1:
             return design, weights / self._root**2
         return covariance.mixed(design, weights, lambda rows: covariance.whiten(self._root, rows))
+
+    def residual_variances(self, coef: Array, names: Names) -> Array | float:
+        return 1.0 if self.cov is None else covariance.diagonal(self.cov)
 
 
 class _Kinked(Loss):
