@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numba import njit
+
+from convexreg.core.types import Array
 
 
 def cached(**options: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -29,3 +32,8 @@ kernel = cached(no_cfunc_wrapper=True, **OPTIONS)
 step = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
 #: A step that is pasted into its one caller, since each level of calls compiles all below it again.
 pasted = njit(inline="always", **OPTIONS)
+
+
+def floats(values: Any) -> Array:
+    """Writable float64 in C order: any other array would make Numba compile a kernel again."""
+    return np.require(values, float, ["C", "W"])

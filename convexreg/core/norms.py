@@ -4,14 +4,14 @@ from math import sqrt
 
 import numpy as np
 
-from convexreg.core.jit import cached
+from convexreg.core.jit import cached, floats
 from convexreg.core.types import Array
 
 
 def group_norms(points: Array, columns: Array, factors: Array, ends: Array) -> Array:
     """For each point and group g, the norm of ``(factors * point[columns])[ends[g]:ends[g+1]]``."""
     norms = np.empty((len(points), len(ends) - 1))
-    points = np.require(points, float, ["C", "W"])
+    points = floats(points)
     _fill(points, columns.astype(np.uintp), factors.astype(float), ends.astype(np.uintp), norms)
     return norms
 

@@ -3,8 +3,11 @@
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from convexreg.core.data import check_design
 from convexreg.core.declaration import changed
+from convexreg.core.types import Matrix
 
 
 class Estimator(RegressorMixin, BaseEstimator):
@@ -13,3 +16,20 @@ class Estimator(RegressorMixin, BaseEstimator):
     def set_params(self, **params: Any) -> Self:
         updated = changed(self.get_params(deep=False), params, type(self).__name__)
         return super().set_params(**updated)
+
+    def _record(self, X: Any, y: Any) -> None:
+        """Note the shape of data that a verb has checked, and warn as scikit-learn does."""
+        validate_data(self, X, skip_check_array=True)
+        column_or_1d(y, warn=True)
+
+    def _checked(self, X: Any) -> Matrix:
+        """New rows, with the columns that the estimator was fitted on."""
+        check_is_fitted(self)
+        matrix = check_design(X)[0]
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return matrix
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

@@ -2,12 +2,10 @@
 
 from typing import Any, Self
 
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
-
-from convexreg.core.data import check_design
 from convexreg.core.types import Array
 from convexreg.estimators.base import Estimator
 from convexreg.model import Model
+from convexreg.results import Tuning
 from convexreg.tuning import tune
 from convexreg.verbs import fit
 
@@ -33,6 +31,8 @@ class Regressor(Estimator):
     >>> round(cr.Regressor(cr.Model(cr.Huber(), cr.L1())).fit(X, y).score(X, y), 2)
     0.51
     """
+
+    tuning_: Tuning | None
 
     def __init__(
         self,
@@ -65,20 +65,11 @@ class Regressor(Estimator):
             self.fit_ = self.tuning_.best
         else:
             shared = {name: options[name] for name in ("solver", "random_state")}
-            self.tuning_, self.fit_ = None, fit(model, X, y, sample_weight=sample_weight, **shared)  # type: ignore[assignment]
-        # The verbs have checked the data; these record its shape and warn as scikit-learn does.
-        validate_data(self, X, skip_check_array=True)
-        column_or_1d(y, warn=True)
+            self.tuning_, self.fit_ = None, fit(model, X, y, sample_weight=sample_weight, **shared)
+        self._record(X, y)
         self.coef_, self.intercept_ = self.fit_.coef, self.fit_.intercept
         return self
 
     def predict(self, X: Any) -> Array:
-        check_is_fitted(self)
-        values, _ = check_design(X)
-        validate_data(self, X, reset=False, skip_check_array=True)
+        values = self._checked(X)
         return self.fit_.predict(values)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

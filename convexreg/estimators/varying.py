@@ -6,10 +6,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.utils import check_scalar
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from convexreg.core.data import Data, as_floats, check_data, check_design, dense
-from convexreg.core.types import Array, Matrix
+from convexreg.core.data import Data, as_floats, check_data, dense
+from convexreg.core.types import Array
+from convexreg.cross_validation import asks_for_folds
 from convexreg.estimators.base import Estimator
 from convexreg.estimators.noise_grid import noise_grid
 from convexreg.estimators.splines import Expansion
@@ -112,7 +113,7 @@ class VaryingCoefficient(Estimator):
         data = check_data(X, y, sample_weight)
         expansion = Expansion.of(data, self.index, self.degree, self.knots)
         model, design = self._declare(expansion), expansion.frame(data.X, _row_labels(X))
-        by_folds = self.cv is not None or groups is not None
+        by_folds = asks_for_folds(self.cv, groups)
         shared = "cv", "tol", "solver", "algorithm", "n_jobs", "random_state"
         self.tuning_ = tune(
             model,
@@ -124,8 +125,7 @@ class VaryingCoefficient(Estimator):
             alphas=self._grid(model, design, data),
             **{name: getattr(self, name) for name in shared},
         )
-        validate_data(self, X, skip_check_array=True)
-        column_or_1d(y, warn=True)
+        self._record(X, y)
         fit = self.fit_ = self.tuning_.best
         self.model_, self.design_, self.alpha_ = fit.model, design, self.tuning_.alpha
         self._expansion = expansion
@@ -193,12 +193,6 @@ class VaryingCoefficient(Estimator):
         matrix = self._checked(X)
         return self.fit_.predict(self._expansion(matrix))
 
-    def _checked(self, X: Any) -> Matrix:
-        check_is_fitted(self)
-        matrix = check_design(X)[0]
-        validate_data(self, X, reset=False, skip_check_array=True)
-        return matrix
-
     def summary(self) -> pd.DataFrame:
         """A row a covariate: its structure, and its coefficient over the training rows.
 
@@ -231,11 +225,6 @@ class VaryingCoefficient(Estimator):
         u = pd.Index(np.linspace(*self.index_range_, 200), name=self._expansion.index_name)
         curves = pd.DataFrame(self.coef_at(u)[:, chosen], u, names)
         return coefficient_functions(curves, self.structure_[chosen], self._index_values, ax)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 def _row_labels(X: Any) -> Any:

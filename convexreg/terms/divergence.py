@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from convexreg.core.jit import floats
 from convexreg.core.scales import divergence_scales
 from convexreg.core.types import Array
 from convexreg.terms.robust import HighBreakdown, SFitScale
@@ -50,8 +51,7 @@ class DensityPower(HighBreakdown):
     def sigma(self, u: Array, weights: Array) -> Array:
         """The best σ for each member's squared residuals."""
         scales = np.empty(len(u))
-        arrays = np.require(u, float, ["C", "W"]), np.require(weights, float, ["C", "W"])
-        divergence_scales(*arrays, float(self.a), float(self.floor), scales)
+        divergence_scales(floats(u), floats(weights), float(self.a), float(self.floor), scales)
         return scales
 
     def _parts(self, u: Array, weights: Array) -> tuple[Array, Array, Array]:

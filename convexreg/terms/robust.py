@@ -8,6 +8,7 @@ import numpy as np
 from scipy import optimize, special
 
 from convexreg.core.declaration import Rule
+from convexreg.core.jit import floats
 from convexreg.core.location import mads
 from convexreg.core.scales import m_scale_each, trim_each
 from convexreg.core.subproblem import Design
@@ -80,13 +81,7 @@ class Tukey(HighBreakdown, ConcaveLoss):
 def _each(kernel: Callable[..., None], u: Array, weights: Array, share: float) -> tuple[Array, ...]:
     """A scale of each member, and its gradient."""
     totals, rows = np.empty(len(u)), np.empty(u.shape)
-    kernel(
-        np.require(u, float, ["C", "W"]),
-        np.require(weights, float, ["C", "W"]),
-        share,
-        totals,
-        rows,
-    )
+    kernel(floats(u), floats(weights), share, totals, rows)
     return totals, rows
 
 

@@ -14,6 +14,7 @@ from sklearn.model_selection import PredefinedSplit
 
 import convexreg as cr
 from convexreg.studies import Sample, Study
+from problems.splits import held_out
 
 TRAINING = 14
 FOLDS = PredefinedSplit(np.arange(TRAINING) % 10)
@@ -28,11 +29,7 @@ def load() -> tuple[pd.DataFrame, pd.Series]:
 
 def split(rng: np.random.Generator | None = None) -> Sample:
     """A random split; without a generator, the first rows train."""
-    X, y = load()
-    train, test = np.split(
-        np.arange(len(y)) if rng is None else rng.permutation(len(y)), [TRAINING]
-    )
-    return Sample(X.iloc[train], y.iloc[train], X_test=X.iloc[test], y_test=y.iloc[test])
+    return held_out(*load(), TRAINING, rng)
 
 
 def cross_validated(model: cr.Model, sample: Sample, scoring: cr.Squared | None) -> cr.Tuning:
