@@ -4,15 +4,12 @@ from importlib import import_module as _import_module
 from types import ModuleType as _Module
 
 from convexreg import conventions, diagnostics, methods, studies, testing
-from convexreg.comparison import Crosscheck, crosscheck
 from convexreg.core.declaration import Rule
 from convexreg.core.errors import SolveError
 from convexreg.estimators.regressor import Regressor
 from convexreg.estimators.varying import VaryingCoefficient
-from convexreg.explanation import Explanation, explain
 from convexreg.fitting.binding import Context
 from convexreg.model import Model
-from convexreg.resampling import Bootstrap, bootstrap
 from convexreg.results import Fit, Path, Tuning
 from convexreg.terms.adaptive import Adaptive
 from convexreg.terms.base import (
@@ -42,8 +39,11 @@ from convexreg.terms.penalties import L1, LEP, MCP, SCAD, Bridge, CappedL1, Elas
 from convexreg.terms.prior import Prior
 from convexreg.terms.reweighting import Reweighted
 from convexreg.terms.robust import SScale, Trimmed, Tukey
-from convexreg.tuning import path, tune
-from convexreg.verbs import fit, formulate, objective
+from convexreg.verbs.comparison import Crosscheck, crosscheck
+from convexreg.verbs.explanation import Explanation, explain
+from convexreg.verbs.resampling import Bootstrap, bootstrap
+from convexreg.verbs.solving import fit, formulate, objective
+from convexreg.verbs.tuning import path, tune
 from convexreg.verification import Verdict, audit, verify
 
 __all__ = [

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from convexreg.display import html
+from convexreg.core.display import html
 
 #: With more coefficients than this, a table leaves out the zeros.
 SHOWN = 12

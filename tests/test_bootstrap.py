@@ -10,7 +10,7 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import KFold
 
 import convexreg as cr
-from convexreg import resampling
+from convexreg.verbs import resampling
 from tests.samples import base
 
 LASSO = cr.Model(cr.Squared(), cr.L1())

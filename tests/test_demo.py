@@ -1,5 +1,5 @@
 from convexreg import __main__ as demo
-from convexreg.comparison import Crosscheck
+from convexreg.verbs.comparison import Crosscheck
 
 
 def test_the_demo_prints_four_agreeing_checks(capsys):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from convexreg.display import html, text
+from convexreg.core.display import html, text
 from convexreg.model import Model
 from convexreg.results import Fit
 

@@ -11,7 +11,7 @@ import numpy as np
 from convexreg.core.atoms import Check, Power, Square
 from convexreg.core.types import Array
 from convexreg.model import Model
-from convexreg.verbs import fit
+from convexreg.verbs.solving import fit
 
 #: From where only the plainest effects stay, to where noise alone brings most columns in.
 ENDS = 30.0, 0.9

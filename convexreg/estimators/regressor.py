@@ -6,8 +6,8 @@ from convexreg.core.types import Array
 from convexreg.estimators.base import Estimator
 from convexreg.model import Model
 from convexreg.results import Tuning
-from convexreg.tuning import tune
-from convexreg.verbs import fit
+from convexreg.verbs.solving import fit
+from convexreg.verbs.tuning import tune
 
 
 class Regressor(Estimator):

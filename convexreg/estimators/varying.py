@@ -10,16 +10,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from convexreg.core.data import Data, as_floats, check_data, dense
 from convexreg.core.types import Array
-from convexreg.cross_validation import asks_for_folds
 from convexreg.estimators.base import Estimator
 from convexreg.estimators.noise_grid import noise_grid
 from convexreg.estimators.splines import Expansion
+from convexreg.fitting.cross_validation import asks_for_folds
 from convexreg.model import Model
 from convexreg.terms.base import Loss, Shrinkage
 from convexreg.terms.errors_in_variables import ErrorsInVariables
 from convexreg.terms.losses import CompositeQuantile
 from convexreg.terms.penalties import SCAD
-from convexreg.tuning import tune
+from convexreg.verbs.tuning import tune
 
 
 class VaryingCoefficient(Estimator):

@@ -1,16 +1,26 @@
-"""The best intercepts for given slopes, under a square, Huber or check loss."""
+"""The best intercepts for given slopes."""
+
+from typing import Any
 
 import numpy as np
 from scipy import optimize
 
-from convexreg.core.atoms import Check, Square
+from convexreg.core.atoms import Check, Huber, Square
 from convexreg.core.data import dense
 from convexreg.core.types import Array
+from convexreg.fitting.dispatch import objective_of
+from convexreg.fitting.loop import Loop
 from convexreg.fitting.objective import Objective
+from convexreg.fitting.task import Task
+from convexreg.results import Fit
+from convexreg.solvers.router import Router
 
 
 def best_intercepts(objective: Objective, theta: Array) -> Array:
-    """One point, all of whose intercepts are equal, with each moved to its minimum."""
+    """One point, all of whose intercepts are equal, with each moved to its minimum.
+
+    The loss is a square, Huber or check loss.
+    """
     design, loss, weights = objective.design, objective.problem.loss, objective.rows[0]
     residuals = design.residuals(theta).reshape(design.levels, -1)[0]
     if isinstance(loss, Check):
@@ -31,3 +41,23 @@ def best_intercepts(objective: Objective, theta: Array) -> Array:
     best = theta.copy()
     best[0, : design.levels] += shift
     return best
+
+
+def candidate(task: Task, coef: Any, intercept: Any) -> Array:
+    """A user's coefficients as a point, with the best intercept if there is none."""
+    theta, model = task.point(coef, intercept, "coef"), task.objective.model
+    if intercept is not None or isinstance(coef, Fit):
+        return theta
+    if not model.fit_intercept or model.loss.ignores_shift:
+        return theta
+    levels = task.objective.levels
+    if isinstance(task.objective.problem.loss, Square | Huber | Check) and model.loss.convex:
+        return best_intercepts(task.objective, theta)
+    alone = objective_of(model.unchecked(penalty=None, constraints=()), task.objective.data)
+    region = alone.problem.region
+    region.lower[levels:] = region.upper[levels:] = theta[0, levels:]
+    alone.held = alone.held[:0]
+    starts = np.repeat(theta, 1 if model.loss.convex else 19, axis=0)
+    if len(starts) > 1:
+        starts[:, 0] += np.quantile(alone.raw.residuals(theta)[0], np.arange(1, 20) / 20)
+    return Loop(alone, Router()).descend(starts, alone.strengths).best().theta

@@ -12,8 +12,8 @@ from sklearn.base import clone
 from convexreg.model import Model
 from convexreg.results import Tuning
 from convexreg.studies.samples import Sample
-from convexreg.tuning import tune
-from convexreg.verbs import fit
+from convexreg.verbs.solving import fit
+from convexreg.verbs.tuning import tune
 
 Metric: TypeAlias = Callable[[Any, Sample], float]
 Settings: TypeAlias = Mapping[str, Any]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from convexreg.display import html
+from convexreg.core.display import html
 
 
 @dataclass(frozen=True, repr=False, eq=False)

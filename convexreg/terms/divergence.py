@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from convexreg.core.jit import floats
-from convexreg.core.scales import divergence_scales
+from convexreg.core.robust_scales import divergence_scales
 from convexreg.core.types import Array
 from convexreg.terms.robust import HighBreakdown, SFitScale
 

@@ -10,7 +10,7 @@ from scipy import optimize, special
 from convexreg.core.declaration import Rule
 from convexreg.core.jit import floats
 from convexreg.core.location import mads
-from convexreg.core.scales import m_scale_each, trim_each
+from convexreg.core.robust_scales import m_scale_each, trim_each
 from convexreg.core.subproblem import Design
 from convexreg.core.types import Array
 from convexreg.terms.base import ConcaveLoss, ConcaveVectorLoss

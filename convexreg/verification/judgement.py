@@ -8,10 +8,10 @@ from convexreg.core.errors import SolveError
 from convexreg.core.subproblem import Solution
 from convexreg.core.types import Array
 from convexreg.fitting.errors_in_variables import ErrorsObjective
+from convexreg.fitting.intercepts import candidate
 from convexreg.fitting.loop import Run
 from convexreg.fitting.task import Task
 from convexreg.solvers.router import Router
-from convexreg.verbs import candidate
 from convexreg.verification.certificate import certified_gap
 from convexreg.verification.claim import Claim
 from convexreg.verification.feasibility import stray_intercept, violations

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from convexreg.display import html
+from convexreg.core.display import html
 from convexreg.model import Model
 from convexreg.results import Fit
 from convexreg.verification.diagnosis import Diagnosis

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convexreg.core.jit import kernel, step
-from convexreg.core.scales import m_scale, trim
+from convexreg.core.robust_scales import m_scale, trim
 from convexreg.core.types import Array
 from convexreg.solvers.squares.columns import add_scaled, inner
 

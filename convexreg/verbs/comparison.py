@@ -12,11 +12,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from convexreg.core.atoms import Pairwise
 from convexreg.core.data import check_data
+from convexreg.core.display import html
 from convexreg.core.errors import SolveError
 from convexreg.core.excess import excess
 from convexreg.core.subproblem import Solution, Subproblem, Weights
 from convexreg.core.types import Array
-from convexreg.display import html
 from convexreg.fitting.starts import origins
 from convexreg.fitting.task import Settings, Task
 from convexreg.model import Model

@@ -4,8 +4,8 @@ from typing import Any
 
 from convexreg.core.arguments import check_choice
 from convexreg.core.data import check_data
-from convexreg.cross_validation import CrossValidation, asks_for_folds
 from convexreg.fitting.criteria import CRITERIA
+from convexreg.fitting.cross_validation import CrossValidation, asks_for_folds
 from convexreg.fitting.selection import Information, Scorer, select
 from convexreg.fitting.task import Settings, Task
 from convexreg.model import Model

@@ -8,8 +8,8 @@ import pandas as pd
 
 from convexreg.core.atoms import Pairwise
 from convexreg.core.data import check_data
+from convexreg.core.display import html
 from convexreg.core.subproblem import Subproblem, Weights
-from convexreg.display import html
 from convexreg.fitting.errors_in_variables import ConvexConcave, Wtls
 from convexreg.fitting.task import Settings, Task
 from convexreg.model import Model

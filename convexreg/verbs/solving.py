@@ -5,17 +5,13 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from convexreg.core.atoms import Check, Huber, Square
 from convexreg.core.data import check_data
-from convexreg.core.types import Array
 from convexreg.fitting.dispatch import objective_of
-from convexreg.fitting.intercepts import best_intercepts
-from convexreg.fitting.loop import Loop
+from convexreg.fitting.intercepts import candidate
 from convexreg.fitting.task import Settings, Task
 from convexreg.model import Model
 from convexreg.results import Fit
 from convexreg.solvers import conic
-from convexreg.solvers.router import Router
 
 
 def fit(
@@ -86,26 +82,6 @@ def objective(
     if task.objective.removes(theta[0]):
         return np.inf
     return float(task.objective.value(theta, strengths)[0])
-
-
-def candidate(task: Task, coef: Any, intercept: Any) -> Array:
-    """A user's coefficients as a point, with the best intercept if there is none."""
-    theta, model = task.point(coef, intercept, "coef"), task.objective.model
-    if intercept is not None or isinstance(coef, Fit):
-        return theta
-    if not model.fit_intercept or model.loss.ignores_shift:
-        return theta
-    levels = task.objective.levels
-    if isinstance(task.objective.problem.loss, Square | Huber | Check) and model.loss.convex:
-        return best_intercepts(task.objective, theta)
-    alone = objective_of(model.unchecked(penalty=None, constraints=()), task.objective.data)
-    region = alone.problem.region
-    region.lower[levels:] = region.upper[levels:] = theta[0, levels:]
-    alone.held = alone.held[:0]
-    starts = np.repeat(theta, 1 if model.loss.convex else 19, axis=0)
-    if len(starts) > 1:
-        starts[:, 0] += np.quantile(alone.raw.residuals(theta)[0], np.arange(1, 20) / 20)
-    return Loop(alone, Router()).descend(starts, alone.strengths).best().theta
 
 
 def formulate(

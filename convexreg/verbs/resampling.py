@@ -13,15 +13,15 @@ from sklearn.utils import check_scalar
 
 from convexreg.core.arguments import check_fraction
 from convexreg.core.data import Data, check_data
+from convexreg.core.display import html, text
 from convexreg.core.errors import SolveError
 from convexreg.core.parallel import in_batches
 from convexreg.core.types import Array
-from convexreg.cross_validation import CrossValidation, asks_for_folds
-from convexreg.display import html, text
+from convexreg.fitting.cross_validation import CrossValidation, asks_for_folds
 from convexreg.model import Model, check_model
 from convexreg.results import Fit, Tuning, column_labels
-from convexreg.tuning import tune
-from convexreg.verbs import fit
+from convexreg.verbs.solving import fit
+from convexreg.verbs.tuning import tune
 
 #: The arguments that ask for tuning, even of a model that has its strength.
 _TUNING = {"criterion", "cv", "scoring", "rule", "alphas", "n_alphas", "eps"}
