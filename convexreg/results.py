@@ -173,7 +173,7 @@ class Tuning:
     best: Fit
     #: The chosen strength; a pair if two were unset.
     alpha: Any
-    #: The criterion along the path: lower is better, and infinite beyond the cap on ``df``.
+    #: The criterion along the path: lower is better, and infinite for a fit that is ruled out.
     scores: Array
     path: Path
     criterion: str

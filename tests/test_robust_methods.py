@@ -45,6 +45,36 @@ def test_a_bounded_loss_keeps_many_strong_effects(name):
     assert fit.coef[:30].all()
 
 
+def eight_effects(n, p, bad):
+    coef = np.r_[np.resize([2, -2], 8), np.zeros(p - 8)]
+    sample = linear(np.random.default_rng(0), n, coef, correlation=0)
+    sample.y[:bad] += 50
+    return sample
+
+
+@pytest.mark.parametrize("bad", [0, 10])
+@pytest.mark.parametrize(
+    "name", ["sparse_lts", "pense", "adaptive_mm_bridge", "lad_lasso", "huber_lasso", "rank_lasso"]
+)
+def test_strong_effects_survive_tuning_on_wide_data(name, bad):
+    sample = eight_effects(100, 300, bad)
+    fit = cr.tune(getattr(cr.methods, name)(), sample.X, sample.y, n_alphas=30).best
+    assert (fit.coef[:8] / sample.coef[:8]).min() > 0.2
+    assert np.count_nonzero(fit.coef) < 30
+
+
+def test_a_dropped_effect_shows_in_the_residuals_of_many_rows():
+    sample = eight_effects(200, 600, 40)
+    assert cr.tune(cr.methods.quantile_lasso(), sample.X, sample.y).best.coef[:8].all()
+
+
+@pytest.mark.parametrize("name", ["lasso", "sparse_lts", "pense", "lad_lasso"])
+def test_wide_noise_has_no_strong_effects(name):
+    sample = linear(np.random.default_rng(0), 100, np.zeros(300), correlation=0)
+    fit = cr.tune(getattr(cr.methods, name)(), sample.X, sample.y, n_alphas=30).best
+    assert np.count_nonzero(fit.coef) <= 2
+
+
 def dirty(seed):
     X, y, _ = base(seed)
     y[:6] += 12

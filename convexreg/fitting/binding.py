@@ -15,12 +15,17 @@ from convexreg.core.declaration import Declaration
 from convexreg.core.location import mads, typical_size, weighted_median
 from convexreg.core.types import Array
 from convexreg.fitting.objective import Objective
-from convexreg.fitting.screening import screened
+from convexreg.fitting.screening import screened, strong_effects
 from convexreg.model import Model
 from convexreg.results import Fit
 from convexreg.terms.base import Loss, Penalty, Shrinkage
+from convexreg.terms.errors_in_variables import ErrorsInVariables
 from convexreg.terms.losses import Absolute, Squared
-from convexreg.terms.penalties import L1
+from convexreg.terms.penalties import L1, Ridge
+from convexreg.terms.prior import Prior
+
+#: The columns per row from which data are wide for a robust loss, which may disregard half of them.
+WIDE = 0.4
 
 
 class Context:
@@ -61,8 +66,12 @@ class Context:
         return model.unchecked(penalty=removal, standardize=False)
 
     def _identifies(self, loss: Loss) -> bool:
-        # A robust loss may disregard half of the rows.
-        return self.data.p <= self.data.n * (0.75 if loss.convex else 0.4)
+        return self.data.p <= self.data.n * (0.75 if loss.convex else WIDE)
+
+    def candidates(self) -> Array | None:
+        """A mask of the columns that the screen keeps, if they are too many for a robust loss."""
+        loss = self.model.loss
+        return None if loss.convex or self._identifies(loss) else screened(self)
 
     def start_from(self, fit: Fit) -> None:
         if not any(fit is start for start in self.starts):
@@ -180,6 +189,26 @@ class Binding:
                 neighbour = np.searchsorted(rows, np.arange(self.data.n)).clip(max=len(rows) - 1)
                 value = np.asarray(value)[neighbour]
             self.model = put(self.model, get(self.model).replace(**{name: value}))
+
+    @property
+    def may_drop_effects(self) -> bool:
+        """Whether a criterion needs a check on its choice.
+
+        On wide data a coefficient's price is high, while shrinkage and outliers hide its gain.
+        """
+        model, loss, data = self.model, self.model.loss, self._counted_data
+        if data.p <= WIDE * data.n or all(isinstance(p, Ridge | Prior) for p in model.penalties):
+            return False
+        # Least squares with a concave penalty is the yardstick, which assumes plain errors.
+        if isinstance(loss, Squared):
+            return model.convex and loss.cov is None
+        return not isinstance(loss, ErrorsInVariables)
+
+    def strong_effects(self) -> Array:
+        context = self.context
+        context.model = self.model.counted(self.data)[0].unchecked(row_weights=None)
+        context.data, context.stated = self._counted_data, self._stated
+        return strong_effects(context)
 
     @cached_property
     def _counted_data(self) -> Data:

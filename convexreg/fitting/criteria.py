@@ -7,12 +7,16 @@ from scipy.special import gammaln
 from convexreg.core.atoms import Abs, Square
 from convexreg.core.data import dense
 from convexreg.core.excess import FAR
+from convexreg.core.location import typical_size
+from convexreg.core.scaling import column_spreads
 from convexreg.core.types import Array
 from convexreg.fitting.loop import Run
 from convexreg.fitting.objective import Objective
 from convexreg.terms.robust import tau_loss
 
 CRITERIA = ("ebic", "bic", "aic")
+#: From so many rows, a strong effect stands out in the residuals of a fit that lacks it.
+REVEALING = 200
 
 
 def degrees_of_freedom(objective: Objective, run: Run, strengths: Array) -> Array:
@@ -114,3 +118,28 @@ def df_cap(objective: Objective) -> float:
 def _rows(objective: Objective) -> int:
     """Priors count as rows."""
     return objective.data.n + sum(weights.size for _, weights in objective.priors)
+
+
+def effects_kept(objective: Objective, run: Run, effects: Array) -> Array:
+    """How many of the non-zero ``effects`` each member has, with one more for each that is sizable.
+
+    A trace of an effect would leave the residuals, and any adaptive weight, almost as without it.
+    """
+    columns = np.flatnonzero(effects)
+    wanted = (effects * objective.scaling.scale)[columns]
+    shares = run.theta[:, objective.levels + columns] / wanted
+    return np.count_nonzero(shares > 0, axis=1) + np.count_nonzero(shares > 0.2, axis=1)
+
+
+def leaves_only_noise(objective: Objective, theta: Array) -> bool:
+    """Whether one fit's residuals show plainly that it has dropped no strong effect."""
+    raw, weights = objective.raw, objective.data.weights
+    n, p = objective.data.X.shape
+    if n < REVEALING or not objective.model.loss.convex:
+        return False
+    residuals = raw.residuals(theta).reshape(-1, n)[0]
+    residuals = residuals - np.median(residuals)
+    inliers = residuals * (np.abs(residuals) <= 4 * typical_size(residuals))
+    pulls = weights * (inliers - weights @ inliers)
+    noise = np.sqrt(2 * np.log(p) * (pulls @ pulls)) * column_spreads(raw, weights, False)
+    return not (np.abs(pulls @ raw.Z)[1:] > noise)[theta[0, objective.levels :] == 0].any()

@@ -1,4 +1,4 @@
-"""The few columns on which a robust pilot is fitted when the data are too wide for all.
+"""The few columns that matter in wide data, for robust pilots and as a check on criteria.
 
 A high-breakdown lasso would be the obvious pilot, but on wide data its path jumps from the empty
 model to an overfitted one. Fits on rows that are cleaned in turn do far better: a LAD or trimmed
@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from convexreg.core.data import dense
 from convexreg.core.types import Array
 from convexreg.results import Fit
 from convexreg.terms.leverage import Leverage
@@ -22,6 +23,39 @@ LENIENT, STRICT = (2.5, 2.5), (1.0, 2.0, 2.5)
 
 def screened(context: Any) -> Array:
     """A mask of the columns that are worth a pilot's while."""
+    return _screen(context)[0]
+
+
+def strong_effects(context: Any) -> Array:
+    """Coefficients, zero unless their t is twice what the best of p irrelevant ones would reach.
+
+    A robust loss has them from the screen and its clean rows, and least squares from MCP alone.
+    """
+    data, model = context.data, context.model
+    if isinstance(model.loss, Squared):
+        changes = {"penalty": MCP(), "constraints": context.stated, "standardize": True}
+        fit = context.fit(model.unchecked(**changes))
+        mask = fit.coef != 0
+    else:
+        mask, fit = _screen(context)
+    columns, root = np.flatnonzero(mask), np.sqrt(fit.weights / fit.weights.sum())
+    X, y = dense(data.X[:, columns]), data.y
+    if model.fit_intercept:
+        X, y = X - root**2 @ X, y - root**2 @ y
+    X, y = X * root[:, None], y * root
+    norms = np.maximum(np.linalg.norm(X, axis=0), 1e-300)
+    X /= norms
+    # The small ridge gives a column that others can stand in for a t of about zero.
+    inverse = np.linalg.inv(X.T @ X + 1e-10 * np.eye(len(columns)))
+    slopes, coef = inverse @ (y @ X), np.zeros(data.p)
+    errors = context.scale_of(fit) * np.sqrt(np.diag(inverse) / np.count_nonzero(root))
+    strong = np.abs(slopes) > 2 * np.sqrt(2 * np.log(data.p + 1)) * errors
+    coef[columns] = strong * slopes / norms
+    return coef
+
+
+def _screen(context: Any) -> tuple[Array, Fit]:
+    """The mask, and the least-squares fit whose row weights leave out the outliers."""
     (n, p), weights = context.data.X.shape, context.data.weights
     model = context.model.unchecked(constraints=context.stated, standardize="robust")
     alpha = float(np.sqrt(np.log(p + 1) / (2 * n)))
@@ -47,4 +81,4 @@ def screened(context: Any) -> Array:
     # MCP is quick to drop one of two correlated columns, and a screen had better keep both.
     lasso = context.fit(best.model.unchecked(penalty=L1()))
     either = (best.coef != 0) | (lasso.coef != 0)
-    return either if 4 * either.sum() <= n else best.coef != 0
+    return either if 4 * either.sum() <= n else best.coef != 0, best

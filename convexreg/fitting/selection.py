@@ -1,12 +1,18 @@
 """Choosing among the fits on a grid, which grows while the choice sits at its small end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from convexreg.core.types import Array
-from convexreg.fitting.criteria import degrees_of_freedom, df_cap, information
+from convexreg.fitting.criteria import (
+    degrees_of_freedom,
+    df_cap,
+    effects_kept,
+    information,
+    leaves_only_noise,
+)
 from convexreg.fitting.grid import crossed
 from convexreg.fitting.loop import Loop, Run
 from convexreg.results import Tuning
@@ -35,9 +41,12 @@ class Scorer:
     def table(self, task: Any, alphas: Array, run: Run) -> Array:
         raise NotImplementedError
 
+    def scores(self, table: Array) -> Array:
+        return table[:, 0]
+
     def choose(self, table: Array, alphas: Array) -> int:
         """The best row; among those that tie, the first."""
-        scores = table[:, 0]
+        scores = self.scores(table)
         return int(np.argmax(scores <= scores.min() + self.resolution(scores)))
 
     def resolution(self, scores: Array) -> float:
@@ -53,22 +62,36 @@ class Information(Scorer):
     name: str
     #: The relative error of the losses, if the search is loose.
     tol: float = 0.0
+    #: The coefficients of the strong effects, which the choice must keep if any fit does.
+    effects: Array | None = field(default=None, init=False)
 
     def table(self, task: Any, alphas: Array, run: Run) -> Array:
         objective = task.objective
         df = degrees_of_freedom(objective, run, task.strengths_at(alphas))
         scores = information(objective, run, df, self.name, task.s_scale)
-        scores[df > df_cap(objective) + 1e-9] = np.inf
-        return np.column_stack([scores, df])
+        capped = df > df_cap(objective) + 1e-9
+        if self.effects is None:
+            lowest = run.theta[[np.where(capped, np.inf, scores).argmin()]]
+            doubt = task.binding.may_drop_effects and not leaves_only_noise(objective, lowest)
+            self.effects = task.binding.strong_effects() if doubt else np.zeros(objective.data.p)
+        found = effects_kept(objective, run, self.effects) * (df <= objective.data.n / 2)
+        return np.column_stack([scores, df, found, capped])
+
+    def scores(self, table: Array) -> Array:
+        """Infinite past the cap on df, and for fits that have fewer strong effects than others."""
+        scores, df, found, capped = table.T
+        full, capped = found == found.max(), capped > 0
+        if found.any() and capped[full].all():
+            capped = df > df[full].min()
+        return np.where(full & ~capped, scores, np.inf)
 
     def resolution(self, scores: Array) -> float:
         return max(1e-7, 2 * min(self.tol, 1e-3))
 
     def describe(self, tuning: Tuning, table: Array, chosen: int) -> None:
-        scores, df = table.T
-        capped = np.isinf(scores)
+        df, considered = table[:, 1], np.isfinite(tuning.scores)
         tuning.df = df
-        tuning.at_cap = bool(capped.any() and df[chosen] >= df[~capped].max(initial=0))
+        tuning.at_cap = bool(table[:, 3].any() and df[chosen] >= df[considered].max(initial=0))
 
 
 def select(task: Any, scorer: Scorer, grid: Grid) -> Tuning:
@@ -100,7 +123,7 @@ def select(task: Any, scorer: Scorer, grid: Grid) -> Tuning:
     tuning = Tuning(
         best=task.report(best, task.model.with_strengths(task.varied, alpha)),
         alpha=float(alpha[0]) if len(alpha) == 1 else tuple(alpha.tolist()),
-        scores=table[:, 0],
+        scores=scorer.scores(table),
         path=task.trace(alphas, run, grid.run is not None),
         criterion=scorer.name,
     )

@@ -77,8 +77,9 @@ class Task:
         self.declared, self.data, self.settings = model, data, settings
         router = settings.solver if isinstance(settings.solver, Router) else Router(settings.solver)
         context = Context(settings.estimate, settings.random_state)
+        self.binding = Binding(model, data, context)
         #: The model with its rules bound, on all rows.
-        self.model = Binding(model, data, context).model
+        self.model = self.binding.model
         for term in (self.model.loss, *self.model.penalties):
             check_slope(term)
         self.objective = objective_of(*self.model.counted(data)[:2])

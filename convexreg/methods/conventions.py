@@ -3,6 +3,7 @@
 from convexreg.terms.adaptive import Adaptive
 from convexreg.terms.base import Loss
 from convexreg.terms.penalties import L1
+from convexreg.terms.recipes import Screened
 
 
 def l1(alpha: float | None, adaptive: bool, pilot: Loss | None = None) -> L1:
@@ -13,3 +14,8 @@ def l1(alpha: float | None, adaptive: bool, pilot: Loss | None = None) -> L1:
 def penalty_scale(standardize: bool | str) -> str | float:
     """Standardising frees a penalty that is not homogeneous from the units of y as well."""
     return "auto" if standardize else 1.0
+
+
+def screen(standardize: bool | str) -> Screened | None:
+    """The weights of a penalty that has no pilot. The paper's literal form has none."""
+    return Screened() if standardize else None

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from convexreg.methods.conventions import l1, penalty_scale
+from convexreg.methods.conventions import l1, penalty_scale, screen
 from convexreg.model import Model
 from convexreg.terms.adaptive import Adaptive
 from convexreg.terms.divergence import DensityPower, MinimumDistance
@@ -44,7 +44,7 @@ def sparse_lts(
     >>> cr.methods.sparse_lts(reweighted=False, standardize=False)
     Model(Trimmed(), L1())
     """
-    raw = Model(Trimmed(h), L1(alpha), standardize=standardize)
+    raw = Model(Trimmed(h), L1(alpha, weights=screen(standardize)), standardize=standardize)
     return raw.replace(loss=Squared(), row_weights=Reweighted(raw.loss)) if reweighted else raw
 
 
@@ -112,10 +112,10 @@ def adaptive_mm_bridge(
     """`mm_bridge` with weights from the tuned MM-lasso of equal weights.
 
     >>> import convexreg as cr
-    >>> cr.methods.adaptive_mm_bridge().penalty
+    >>> cr.methods.adaptive_mm_bridge(standardize=False).penalty
     Bridge(q=1.0, weights=Adaptive(L1()))
     """
-    penalty = Bridge(alpha, q, weights=Adaptive(L1(), power))
+    penalty = Bridge(alpha, q, weights=Adaptive(L1(weights=screen(standardize)), power))
     return Model(Tukey(MMConstant()), penalty, standardize=standardize)
 
 
@@ -132,7 +132,9 @@ def pense(
     >>> cr.methods.pense(standardize=False)
     Model(SScale(0.35), ElasticNet(l1_ratio=0.75))
     """
-    penalty = ElasticNet(alpha, l1_ratio, scale=penalty_scale(standardize))
+    penalty = ElasticNet(
+        alpha, l1_ratio, weights=screen(standardize), scale=penalty_scale(standardize)
+    )
     return Model(SScale(breakdown), penalty, standardize=standardize)
 
 
@@ -182,7 +184,8 @@ def minimum_distance_lasso(
     Model(MinimumDistance(), L1())
     """
     loss = MinimumDistance(c)
-    return Model(loss, l1(alpha, adaptive, loss), standardize=standardize)
+    weights = Adaptive(loss) if adaptive else screen(standardize)
+    return Model(loss, L1(alpha, weights=weights), standardize=standardize)
 
 
 def density_power_lasso(

@@ -40,6 +40,18 @@ class OffsetAdaptive(Adaptive):
         return (sizes + 1 / context.data.n) ** -float(self.power)
 
 
+class Screened(Rule):
+    """Equal weights, which on wide data hold at zero the columns that the robust screen drops.
+
+    Among all columns, a trimmed or S loss gains more by disregarding the rows of largest signal,
+    or by fitting a part of the rows exactly, than by the shrunken true effects.
+    """
+
+    def resolve(self, context: Any) -> Array | None:
+        kept = context.candidates()
+        return None if kept is None else np.where(kept, 1.0, np.inf)
+
+
 class PilotSide(Rule):
     """The lower (−1) or upper (1) bounds that keep each coefficient to the sign of a pilot's."""
 
