@@ -68,7 +68,7 @@ def check_slope(term: Any) -> None:
         return
     if isinstance(term, ConcavePenalty):
         term = term.unchecked(alpha=term.alpha or 0.7)
-    points, steps = np.geomspace(1e-12, 1e12, 97), 1e-3 * np.array([[-1], [1], [-np.e], [np.e]])
+    points, steps = np.geomspace(1e-12, 1e12, 97), 1e-3 * np.c_[[-1, 1, -2.71828, 2.71828]]
     around = points * (1 + steps)
     with np.errstate(all="ignore"):
         values, slopes = term.value(around), np.broadcast_to(term.slope(around), around.shape)
