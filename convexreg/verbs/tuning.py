@@ -45,8 +45,8 @@ def path(
     n_alphas
         The length of that grid: by default 100, or 10 for each of two strengths.
     eps
-        Its last strength over its first: by default 1e-4, or 1e-2 for a selecting penalty when p ≥ n.
-        A path of breakpoints ends there too if ``eps`` is given.
+        Its last strength over its first: by default 1e-4, or 1e-2 for a selecting penalty when
+        p ≥ n. A path of breakpoints ends there too if ``eps`` is given.
 
     The other arguments are those of `fit`.
 
