@@ -13,7 +13,7 @@ import numpy as np
 from convexreg.core.jit import step
 from convexreg.core.scaling import aligned
 from convexreg.core.types import Array
-from convexreg.solvers.squares.columns import Columns, dot, entry, fill, scatter
+from convexreg.solvers.squares.columns import Columns, add_scaled, dot, entry, fill, scatter
 
 #: Rows in a strip of a dense product, which then stays in the cache.
 STRIP = 1024
@@ -54,7 +54,8 @@ class Gram(NamedTuple):
 def empty_gram(n: int, p: int, capacity: int) -> Gram:
     slots = np.empty(p, np.int64)
     slots.fill(-1)
-    width = -(-capacity // 8) * 8
+    # Rows are padded to whole cache lines.
+    width = (capacity + 7) // 8 * 8
     return Gram(
         np.zeros(1, TALLY),
         slots,
@@ -197,19 +198,21 @@ def reweigh(gram: Gram, Z: Columns, rows: Array, y: Array, delta: Array, residua
 def update_rows(gram: Gram, Z: Columns, rows: Array) -> None:
     """Add the ``changes`` of these rows to the products, four rows at a time."""
     size, panel, last = gram.tally[0].ready, gram.panel, len(rows) - 1
-    bends, tugs = gram.changes[0], gram.changes[1]
+    bends, tugs, matrix = gram.changes[0], gram.changes[1], gram.matrix
+    columns, moments = gram.columns, gram.moments
     z0, z1, z2, z3 = panel[0], panel[1], panel[2], panel[3]
     for first in range(0, len(rows), 4):
         for e in range(first, min(first + 4, len(rows))):
             z = panel[e - first]
             for slot in range(size):
-                z[slot] = entry(Z, rows[e], gram.columns[slot])
-                gram.moments[slot] += tugs[e] * z[slot]
+                z[slot] = entry(Z, rows[e], columns[slot])
+            add_scaled(moments[:size], tugs[e], z)
         w0, w1 = bends[first], bends[first + 1] if first + 1 <= last else 0.0
         w2 = bends[first + 2] if first + 2 <= last else 0.0
         w3 = bends[first + 3] if first + 3 <= last else 0.0
         for a in range(size):
-            out = gram.matrix[a]
+            out = matrix[a]
             s0, s1, s2, s3 = w0 * z0[a], w1 * z1[a], w2 * z2[a], w3 * z3[a]
-            for b in range(size):
+            # Running on into the rows' padding spares a scalar end to the loop.
+            for b in range((size + 7) // 8 * 8):
                 out[b] += s0 * z0[b] + s1 * z1[b] + s2 * z2[b] + s3 * z3[b]
