@@ -133,15 +133,25 @@ def test_the_universal_strength():
     assert fit.model.penalty.alpha == pytest.approx(np.sqrt(2 * np.log(4) / 60))
 
 
-@pytest.mark.parametrize("method", [cr.methods.sparse_lts, cr.methods.pense])
-def test_a_scale_as_the_loss_does_not_reward_the_fullest_model(method):
-    """Judged by their own losses, these kept about 19 of the 20 columns."""
+@pytest.mark.parametrize("name", ["sparse_lts", "pense", "density_power_lasso"])
+def test_a_scale_as_the_loss_does_not_reward_the_fullest_model(name):
+    """Judged by their own losses, these kept nearly all of the 20 columns."""
     coef = np.r_[1.5, 1.5, -1.5, np.zeros(17)]
     sizes = []
     for seed in range(6):
         sample = cr.studies.linear(np.random.default_rng(seed), n=50, coef=coef)
         sample.y[:5] += 20
-        fit = cr.tune(method(), sample.X, sample.y, n_alphas=30).best
+        fit = cr.tune(getattr(cr.methods, name)(), sample.X, sample.y, n_alphas=30).best
         assert fit.coef[:2].all()
         sizes.append(len(fit.selected))
     assert np.mean(sizes) < 2 / 3 * len(coef)
+
+
+@pytest.mark.parametrize("name", [*HIGH_BREAKDOWN, "tukey_lasso", "density_power_lasso"])
+@pytest.mark.parametrize("mode", [0.0, 0.3])
+def test_a_response_that_is_mostly_one_value_selects_no_dust(name, mode):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=(200, 3)), rng.poisson(0.3, (200, 3))]
+    y = mode + rng.poisson(0.2 * np.exp(X[:, 3] / 2))
+    assert not cr.fit(cr.Model(cr.Tukey()), X, y).selected
+    assert not cr.tune(getattr(cr.methods, name)(), X, y, n_alphas=20).best.selected

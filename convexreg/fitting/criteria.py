@@ -12,6 +12,7 @@ from convexreg.core.scaling import column_spreads
 from convexreg.core.types import Array
 from convexreg.fitting.loop import Run
 from convexreg.fitting.objective import Objective
+from convexreg.terms.losses import Squared
 from convexreg.terms.robust import tau_loss
 
 CRITERIA = ("ebic", "bic", "aic")
@@ -89,7 +90,7 @@ def information(
 ) -> Array:
     """The criterion of each member.
 
-    A trimmed or S loss collapses as a larger model picks the rows that suit it, so the fullest
+    A self-scaled loss collapses as a larger model picks the rows that suit it, so the fullest
     model would win. Given ``s_scale``, a τ-scale of all rows stands in for the loss.
     """
     n, p = objective.data.X.shape
@@ -101,7 +102,8 @@ def information(
     elif objective.is_linear and np.abs(objective.raw.y).max() > FAR * spread:
         loss = np.concatenate([objective.score(theta[None], spread) for theta in run.theta])
     loss = (loss + objective.prior(run.theta)) * (n / total)
-    misfit = objective.model.loss.misfit(loss, objective.spread)
+    judge = objective.model.loss if s_scale is None else Squared()
+    misfit = judge.misfit(loss, objective.spread)
     scores = misfit + df * (2 if criterion == "aic" else np.log(total)) / total
     if criterion == "ebic" and p * p > total:
         gamma = 1 - np.log(total) / (2 * np.log(p))

@@ -91,8 +91,8 @@ class Task:
 
     @cached_property
     def s_scale(self) -> float | None:
-        """The scale of an S fit, if the loss is a scale itself and so cannot judge its own path."""
-        if not self.model.loss.searched:
+        """The scale of an S fit, if the loss finds its own and so cannot judge its own path."""
+        if not self.model.loss.self_scaled:
             return None
         context = Context(self.settings.estimate, self.settings.random_state)
         loss: Any = Binding(self.model.unchecked(loss=Tukey()), self.data, context).model.loss
@@ -131,7 +131,11 @@ class Task:
 
     def report(self, run: Run, model: Model) -> Fit:
         """A run of one member as a `Fit`."""
-        coefs, intercepts = self.objective.to_user(run.theta)
+        theta = run.theta.copy()
+        if not model.loss.convex:
+            # Where most of y is one value, the steps fall towards zero and never arrive.
+            theta[np.abs(theta) < 1e-16 * self.objective.raw.spread] = 0
+        coefs, intercepts = self.objective.to_user(theta)
         data, status = self.data, "optimal" if model.convex else "stationary"
         if not model.convex and (fault := self.objective.fault(run.theta, model.strengths)):
             status = "max_iter"

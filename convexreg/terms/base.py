@@ -23,6 +23,8 @@ class Loss(Declaration):
     ignores_shift: ClassVar[bool] = False
     #: Whether the high-breakdown search minimises this very loss, so that no pilot replaces it.
     searched: ClassVar[bool] = False
+    #: Whether each fit finds its own scale, which a large model can shrink by picking its rows.
+    self_scaled: ClassVar[bool] = False
     #: Whether a non-convex loss's gradient changes gradually, so that extrapolating the steps pays.
     smooth: ClassVar[bool] = True
 

@@ -36,6 +36,7 @@ class DensityPower(HighBreakdown):
     floor: Any = "auto"
 
     automatic: ClassVar = {"floor": SFitScale(0.1)}
+    self_scaled = True
 
     def check(self) -> None:
         self.check_number("a")
@@ -44,9 +45,6 @@ class DensityPower(HighBreakdown):
     @property
     def degree(self) -> float:
         return -self.a
-
-    def misfit(self, loss: Array, spread: float) -> Array:
-        return -2 / self.a * np.log(np.maximum(-loss, 1e-300))
 
     def sigma(self, u: Array, weights: Array) -> Array:
         """The best σ for each member's squared residuals."""

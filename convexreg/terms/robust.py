@@ -100,7 +100,7 @@ class Trimmed(HighBreakdown):
     h: Any = None
 
     smooth = False
-    searched = True
+    searched = self_scaled = True
 
     def check(self) -> None:
         if self.h is not None and self.rule("h") is None:
@@ -159,7 +159,7 @@ class SScale(HighBreakdown):
     df: Any = "auto"
 
     automatic: ClassVar = {"df": FreeParameters()}
-    searched = True
+    searched = self_scaled = True
 
     def check(self) -> None:
         self.check_number("breakdown", 0, 0.5, closed="right")
