@@ -170,6 +170,15 @@ def test_local_minima_are_stationary_and_points_beside_them_are_not(model):
     assert cr.objective(fit.model, X, y, verdict.better) < verdict.objective
 
 
+@pytest.mark.parametrize("name", ["m_garrote", "lts_garrote", "mean_shift", "mm_bridge", "wnexp"])
+def test_one_huge_entry_of_x_leaves_the_verdict_clear(name):
+    X, y, _ = base(30, n=40)
+    X[3, 0] = 1e12
+    fit = cr.tune(getattr(cr.methods, name)(), X, y, n_alphas=12).best
+    assert cr.verify(fit.model, X, y, fit).ok
+    assert cr.verify(fit.model, X, y, fit.coef * [1.05, 1, 1, 1]).status == "improvable"
+
+
 def test_a_worse_local_minimum_is_stationary_and_shown_the_better_one():
     X, y, _ = base(7, p=2)
     y[:15] += 30

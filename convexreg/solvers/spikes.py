@@ -13,7 +13,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from convexreg.core.atoms import Ratio, Square
+from convexreg.core.atoms import Huber, Ratio, Square
 from convexreg.core.subproblem import Linear, Region, Solution, Solver, Subproblem, Weights
 from convexreg.core.types import Array, Matrix
 
@@ -46,11 +46,9 @@ class _Amplifying(Solver):
             gains = _gains(self.problem, member.rows[0])
             if not np.array_equal(gains, self.gains):
                 slopes = gains[self.problem.design.levels :]
-                self.inner, self.gains = self.kind(_amplified(self.problem, slopes)), gains
-            linear = None if member.linear is None else member.linear * gains
-            scaled = {"l1": member.l1 * gains, "ridge": member.ridge * gains**2, "linear": linear}
+                self.inner, self.gains = self.kind(amplified(self.problem, slopes)), gains
             hint = start[[index]] / gains if start is not None and index < len(start) else None
-            solution = self.inner.solve(member._replace(**scaled), hint, tol)
+            solution = self.inner.solve(amplified_weights(member, gains), hint, tol)
             found.append((solution.theta[0] * gains, solution.converged[0]))
         theta, converged = map(np.array, zip(*found, strict=True))
         return Solution(theta, converged, duals=solution.duals)
@@ -58,13 +56,22 @@ class _Amplifying(Solver):
 
 def _gains(problem: Subproblem, rows: Array) -> Array:
     """For each entry of θ, the power of two that brings its column, if faint, to size 1."""
+    if isinstance(problem.loss, Huber):
+        # A tiny knot silences its row as a tiny weight does.
+        rows = rows * np.minimum(problem.loss.delta / np.median(problem.loss.delta), 1)
     power = 2 if isinstance(problem.loss, Square | Ratio) else 1
     sizes = (rows @ abs(problem.design.Z) ** power / (rows.sum() or 1))[1:] ** (1 / power)
     sizes = np.where((sizes < FAINT) & (sizes > 1e-30), sizes, 1)
     return np.append(np.ones(problem.design.levels), 2 ** -np.log2(sizes).round())
 
 
-def _amplified(problem: Subproblem, gains: Array) -> Subproblem:
+def amplified_weights(weights: Weights, gains: Array) -> Weights:
+    """The same weights for a θ that is divided by these gains."""
+    linear = None if weights.linear is None else weights.linear * gains
+    return weights._replace(l1=weights.l1 * gains, ridge=weights.ridge * gains**2, linear=linear)
+
+
+def amplified(problem: Subproblem, gains: Array) -> Subproblem:
     """The problem whose columns are these multiples of the old ones."""
     design, region, loss = problem.design, problem.region, problem.loss
     every = np.append(np.ones(design.levels), gains)

@@ -9,6 +9,7 @@ from convexreg.core.types import Array
 from convexreg.solvers.conic import Cvxpy
 from convexreg.solvers.conic.minimise import Minimiser
 from convexreg.solvers.conic.stack import Stack
+from convexreg.solvers.spikes import FAINT, amplified, amplified_weights
 from convexreg.verification.conjugates import Kinks
 from convexreg.verification.dual import Dual, is_checkable
 from convexreg.verification.repair import repair
@@ -29,7 +30,26 @@ def certified_gap(
     if not is_checkable(problem):
         return _conic_gap(problem, weights, solution.theta[0]) / scale
     with np.errstate(all="ignore"):
-        return _checked_gap(Dual(problem, weights), solution, scale, tol * scale) / scale
+        gap = _checked_gap(Dual(problem, weights), solution, scale, tol * scale)
+        if gap > tol * scale and (gains := _gains(problem, solution.theta[0])).max() > 1:
+            wider = amplified(problem, gains[problem.design.levels :])
+            dual = Dual(wider, amplified_weights(weights, gains))
+            point = solution._replace(theta=solution.theta / gains, multipliers=None)
+            gap = min(gap, _checked_gap(dual, point, scale, tol * scale))
+    return gap / scale
+
+
+def _gains(problem: Subproblem, theta: Array) -> Array:
+    """Powers of two that bring the huge slopes of faint columns to the size of y.
+
+    The bound charges each column's rounding over the size of the whole point.
+    """
+    design, gains = problem.design, np.ones(len(theta))
+    sizes = np.abs(theta) / design.spread
+    for entry in design.levels + np.flatnonzero(sizes[design.levels :] * FAINT > 1):
+        if np.median(np.abs(dense(design.Z[:, [entry - design.levels + 1]]))) < FAINT:
+            gains[entry] = 2 ** np.log2(sizes[entry]).round()
+    return gains
 
 
 def _checked_gap(dual: Dual, solution: Solution, scale: float, enough: float) -> float:
