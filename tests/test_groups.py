@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numba import njit
 from scipy import sparse
 
 from convexreg.core.atoms import Abs, Huber, Square
 from convexreg.core.subproblem import Block, Weights
 from convexreg.solvers.admm import Admm
-from convexreg.solvers.groups import BlockDescent, descent, solver
+from convexreg.solvers.groups import BlockDescent, newton, screen, solver
 from tests.general import grouped
 from tests.samples import differences
 from tests.subproblems import assert_solves, draw, unconstrained
@@ -105,6 +106,18 @@ def test_a_path_and_its_reweightings_are_optimal(n, p, common):
         solution = descender.solve(weights, solution.theta)
 
 
+@pytest.mark.parametrize("layout", [np.asfortranarray, sparse.csc_array])
+@pytest.mark.parametrize("cheap", [0, 1e5])
+def test_screening_overlooks_no_group(monkeypatch, layout, cheap):
+    monkeypatch.setattr(screen, "CHEAP", cheap)
+    monkeypatch.setattr(screen, "MOST_DIRECTIONS", 4)
+    X, y = correlated(60, 1000)
+    problem, weights = path(X * np.random.default_rng(1).uniform(0.3, 2, 1000), y, members=100)
+    problem.design.Z = layout(problem.design.Z)
+    weights = weights._replace(rows=np.arange(60)[None] % 3 / 60)
+    assert_optimal(problem, weights, BlockDescent(problem).solve(weights))
+
+
 def test_columns_of_one_group_may_be_in_any_units():
     problem, weights = path(*correlated(60, 20), members=1)
     units = np.tile([1e-7, 1e6, 1, 1e-3, 1e8], 4)
@@ -174,7 +187,7 @@ def test_the_packed_triangular_solve_matches_a_dense_one():
     lower, vector = np.tril(rng.normal(size=(11, 11))) + 4 * np.eye(11), rng.normal(size=11)
     stored, solved = lower.copy(), vector.copy()
     np.fill_diagonal(stored, 1 / lower.diagonal())
-    descent.forward(stored[np.tril_indices(11)], solved, 11)
+    njit(newton.forward.py_func)(stored[np.tril_indices(11)], solved, 11)
     np.testing.assert_allclose(lower @ solved, vector)
 
 

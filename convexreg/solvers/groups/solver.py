@@ -1,7 +1,7 @@
 """The group lasso under a squared loss, on a working set of groups.
 
-Several members are solved on the working set at a time, and one matrix product then checks the
-optimality conditions of all other groups for them all. Groups that fail, or nearly do, are
+Several members are solved on the working set at a time, and the optimality conditions of all
+other groups are then checked for them together. Groups that fail, or nearly do, are
 admitted, and the members are solved again from the first that had a failure.
 """
 
@@ -13,7 +13,8 @@ import numpy as np
 from convexreg.core.atoms import Abs, Square
 from convexreg.core.subproblem import Block, Solution, Solver, Subproblem, Weights, finite
 from convexreg.core.types import Array
-from convexreg.solvers.groups.working_set import Frame, Partition, WorkingSet
+from convexreg.solvers.groups.partition import Partition
+from convexreg.solvers.groups.working_set import Frame, WorkingSet
 
 #: The most columns in a working set: its Gram matrix and factor then take 770 MB.
 MAX_COLUMNS = 8000
@@ -135,7 +136,7 @@ class BlockDescent(Solver):
             out.theta[run, working.columns] = points
             if is_whole:
                 return
-            pulls = working.pulls(points)
+            pulls = working.pulls(points, strengths[run])
             fails = pulls > strengths[run] * (1 + 1e-12)
             if fails.any():
                 # Later members were fitted without these groups, so their pulls mean little.

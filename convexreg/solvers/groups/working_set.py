@@ -5,28 +5,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from convexreg.core.norms import group_norms
+from convexreg.core.scaling import aligned
 from convexreg.core.subproblem import Design
 from convexreg.core.types import Array, Matrix
-from convexreg.solvers.groups.descent import descend, new_state
+from convexreg.solvers.groups.descent import descend
+from convexreg.solvers.groups.partition import Partition
 from convexreg.solvers.groups.rotation import find_bases, rotated
+from convexreg.solvers.groups.screen import Screen
+from convexreg.solvers.groups.state import new_state
 
 #: Entries of Z that are copied at a time.
 CHUNK = 1 << 18
-
-
-class Partition(NamedTuple):
-    """All of θ as groups: group g is the norm of ``(factor * θ[columns])[ends[g]:ends[g + 1]]``."""
-
-    columns: Array
-    factor: Array
-    ends: Array
-
-    def places(self, groups: Array) -> tuple[Array, Array]:
-        """The places in ``columns`` of some groups, and the ends of the groups among those."""
-        sizes = self.ends[groups + 1] - self.ends[groups]
-        ends = np.concatenate([[0], sizes.cumsum()])
-        return np.repeat(self.ends[groups] - ends[:-1], sizes) + np.arange(ends[-1]), ends
 
 
 class Frame(NamedTuple):
@@ -47,6 +36,7 @@ class WorkingSet:
         self.reciprocal = np.where(frame.held, 0.0, 1 / partition.factor)
         self.groups, self.places = np.zeros((2, 0), np.intp)
         self.outside = np.ones(len(partition.ends) - 1, bool)
+        self.screen = Screen(design.Z, partition, self.reciprocal)
         self.bases = np.zeros(0)
         self.weighted_y = frame.rows * design.y
         total = float(self.weighted_y @ design.y)
@@ -59,24 +49,27 @@ class WorkingSet:
         self.places = np.concatenate([self.places, places])
         self.outside[groups] = False
         self.columns = self.partition.columns[self.places]
-        reciprocal = self.reciprocal[self.places]
+        reciprocal, size = self.reciprocal[self.places], len(self.places)
         border, target = self.products(before)
         border *= reciprocal[before:, None] * reciprocal
         corner = border[:, before:] + np.diag(self.frame.uneven[places])
         bases, magnitude = np.empty(np.sum(np.diff(ends) ** 2)), np.empty(len(places))
         find_bases(corner, ends, bases, magnitude)
-        gram = np.empty((len(self.places),) * 2)
-        gram[:before, :before] = old.gram
+        # The Gram matrix, and the target below it. Rows of whole cache lines are faster to sweep.
+        padded = aligned(size + 1, size + -size % 8)
+        padded[:, size:] = 0
+        gram, targets = padded[:-1, :size], padded[-1, :size]
+        gram[:before, :before], targets[:before] = old.gram[:, :before], old.target[:before]
         gram[before:, before:] = rotated(rotated(corner, ends, bases).T, ends, bases)
         if before:
             side = rotated(border[:, :before], ends, bases).T
             gram[:before, before:] = rotated(side, old.ends, self.bases)
             gram[before:, :before] = gram[:before, before:].T
-        target = rotated((target * reciprocal[before:])[:, None], ends, bases)[:, 0]
+        targets[before:] = rotated((target * reciprocal[before:])[:, None], ends, bases)[:, 0]
         self.bases = np.concatenate([self.bases, bases])
         ends = np.concatenate([old.ends, before + ends[1:]])
-        magnitude, target = np.append(old.magnitude, magnitude), np.append(old.target, target)
-        self.state = new_state(gram, magnitude, target, old.total, ends)
+        magnitude = np.concatenate([old.magnitude, magnitude])
+        self.state = new_state(padded[:-1], magnitude, padded[-1], old.total, ends)
 
     def products(self, first: int) -> tuple[Array, Array]:
         """The weighted products of the columns from ``first`` on with all columns, and with y."""
@@ -120,10 +113,12 @@ class WorkingSet:
             losses[:] = -1
         return scaled * self.reciprocal[self.places] + 0.0, converged, losses
 
-    def pulls(self, points: Array) -> Array:
-        """At points in ``columns``, the least weight that holds each group outside at zero."""
+    def pulls(self, points: Array, strengths: Array) -> Array:
+        """At points in ``columns``, the least weight that holds each group outside at zero.
+
+        It is only an estimate where it is sure to be below the group's strength.
+        """
         Z: Matrix = self.design.Z
         live = np.flatnonzero(points.any(axis=0))
         residuals = (self.design.y - points[:, live] @ Z[:, self.columns[live]].T) * self.frame.rows
-        columns, _, ends = self.partition
-        return group_norms(residuals @ Z, columns, self.reciprocal, ends) * self.outside
+        return self.screen.pulls(residuals, strengths, self.outside)
