@@ -56,11 +56,17 @@ class NearPairs:
         theta, converged = np.empty((members, len(self.theta))), np.empty(members, bool)
         linear = np.zeros_like(theta[:1]) if weights.linear is None else weights.linear
         starts = () if start is None else np.atleast_2d(start)
+        last = None
         for m in range(members):
             rows, more, l1, tilt = (
                 a[m % len(a)] for a in (weights.rows, extra, weights.l1, linear)
             )
             costs = Costs(np.concatenate([rows, more]), l1, tilt, region.lower, region.upper)
+            # Where a concave penalty has gone flat, a run of members shares one subproblem.
+            if last and converged[m - 1] and all(map(np.array_equal, costs[:3], last[:3])):
+                theta[m], converged[m] = theta[m - 1], True
+                continue
+            last = costs
             hint = starts[m] if m < len(starts) else self.theta
             hint = np.where(np.isfinite(hint) & np.isfinite(l1), hint, 0.0)
             self.theta = np.clip(hint, region.lower, region.upper)
@@ -108,7 +114,7 @@ class NearPairs:
         n, count = self.n, len(pairs.multiple)
         top = 2 * costs.weight[pairs.above] * costs.weight[pairs.below] * pairs.multiple
         folded = tangent - np.bincount(pairs.above, top, n) + np.bincount(pairs.below, top, n)
-        linear = costs.linear - np.pad(folded, (0, len(self.extra))) @ self.Z
+        linear = costs.linear - np.append(folded, np.zeros(len(self.extra))) @ self.Z
         rows = make_rows(nodes, np.full(count, 0.5), pairs.above, pairs.below, self.extra)
         lower = np.maximum(costs.lower, self.theta - radius)
         program = Program(nodes, rows, lower, np.minimum(costs.upper, self.theta + radius))
