@@ -19,6 +19,7 @@ METHODS = {
     "mm_lasso": EFFICIENCY["MM"],
     "sparse_lts": None,
     "pense": None,
+    "density_power_lasso": 0.92,
 }
 
 

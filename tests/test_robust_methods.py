@@ -15,7 +15,9 @@ from tests.samples import base
 HIGH_BREAKDOWN = ["sparse_lts", "mm_lasso", "esl_lasso", "pense"]
 
 
-@pytest.mark.parametrize("name", [*HIGH_BREAKDOWN, "doubly_adaptive", "lts_garrote"])
+@pytest.mark.parametrize(
+    "name", [*HIGH_BREAKDOWN, "doubly_adaptive", "lts_garrote", "density_power_lasso"]
+)
 def test_a_fifth_of_bad_leverage_rows(name):
     assert np.sum((tuned(name, 4, 0.2) - COEF) ** 2, axis=1).max() < 1
     assert np.sum((tuned("lasso", 4, 0.2) - COEF) ** 2, axis=1).min() > 3
