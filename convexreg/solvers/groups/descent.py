@@ -121,7 +121,7 @@ def descend(
         weight, ridge = weights[member], ridges[member]
         if counts[SWEEPS] % 64 == 0:
             fresh = counts[SWEEPS] == 0 and member < started
-            if counts[SWEEPS] == 0 and member >= max(started, 3):
+            if counts[SWEEPS] == 0 and member >= max(started, 2):
                 foresee(state, points, member, weight)
             begin(state, points[member] if fresh else state.x, weight)
             if fresh and not assess(state, weight, ridge)[1] <= state.total:

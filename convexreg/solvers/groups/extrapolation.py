@@ -1,26 +1,39 @@
 """Guesses at a solution: from those of earlier members, and from the rounds so far."""
 
-from math import sqrt
+from math import inf, sqrt
 
 from convexreg.core.jit import step
 from convexreg.core.types import Array
 from convexreg.solvers.groups.state import DEPTH, SECANTS, SWEEPS, State, measure_groups
 from convexreg.solvers.squares.columns import add_scaled, copy, fill, inner
 
+MAX_DEGREE = 6
+
 
 @step
 def foresee(state: State, points: Array, member: int, weight: Array) -> None:
-    """Continue the parabola through the last three solutions, for groups that move smoothly."""
-    x, ends, leap = state.x, state.ends, state.direction
+    """Continue a polynomial through the last solutions, for groups that move less than their size.
+
+    Its degree grows while the backward differences shrink, which a kink in the path ends.
+    """
+    x, leap, difference = state.x, state.direction, state.packed
+    fill(leap, 0.0)
+    previous = inf
+    for order in range(1, min(member, MAX_DEGREE + 1)):
+        fill(difference, 0.0)
+        binomial = 1.0
+        for back in range(order + 1):
+            add_scaled(difference, binomial, points[member - 1 - back])
+            binomial *= (back - order) / (back + 1)
+        squares = inner(difference, difference)
+        if not 2 * squares < previous:
+            break
+        add_scaled(leap, 1.0, difference)
+        previous = squares
+    measure_groups(state)
     for g in range(len(weight)):
-        size = step = bend = 0.0
-        for j in range(ends[g], ends[g + 1]):
-            last = x[j] - points[member - 2, j]
-            turn = last - (points[member - 2, j] - points[member - 3, j])
-            size, step, bend = size + x[j] * x[j], step + last * last, bend + turn * turn
-            leap[j] = last + turn
-        if weight[g] > 0 and 4 * bend < step < size:
-            for j in range(ends[g], ends[g + 1]):
+        if weight[g] > 0 and state.products[g, 2] < state.products[g, 0]:
+            for j in range(state.ends[g], state.ends[g + 1]):
                 x[j] += leap[j]
 
 
