@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
+from scipy import optimize, sparse
 
 import convexreg as cr
 from tests.samples import base
@@ -152,3 +152,10 @@ def test_tall_data():
     tracemalloc.stop()
     np.testing.assert_allclose(fit.coef, [2, -1], atol=0.02)
     assert peak < 300 * len(y)
+
+
+def test_a_vanishing_strength_on_wide_data_gives_the_least_l1_norm():
+    X, y, _ = base(26, n=10, p=30)
+    model = cr.Model(cr.Squared(), cr.L1(1e-14), fit_intercept=False)
+    least = optimize.linprog(np.ones(60), A_eq=np.c_[X, -X], b_eq=y).fun
+    assert np.abs(cr.fit(model, X, y).coef).sum() == pytest.approx(least, rel=1e-4)

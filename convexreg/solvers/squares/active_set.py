@@ -6,7 +6,7 @@ import numpy as np
 
 from convexreg.core.atoms import Huber, Square
 from convexreg.core.errors import SolveError
-from convexreg.core.subproblem import Solution, Solver, Subproblem, Weights
+from convexreg.core.subproblem import Solution, Solver, Subproblem, Weights, finite
 from convexreg.core.types import Array
 from convexreg.solvers.squares import newton, scouting
 from convexreg.solvers.squares.closed_form import is_quadratic
@@ -91,7 +91,7 @@ class ActiveSet(Solver):
         members, p = weights.size, len(self.data.lower)
         batch = self.terms_of(weights)
         starts = NO_STARTS if start is None else plain(start.reshape(-1, p))
-        theta, loss, converged = np.zeros((members, p)), np.empty(members), np.empty(members, bool)
+        theta, loss, converged = np.zeros((members, p)), np.zeros(members), np.empty(members, bool)
         knows_loss = not weights.blocks
         whole_from = self.whole_from(batch, members)
         most_active, member = self.most_active(batch), 0
@@ -112,7 +112,21 @@ class ActiveSet(Solver):
                     member += 1
                 else:
                     most_active = self.capacity
+        if loss.min() < self.faint * batch.rows.max():
+            converged &= ~self.is_undecided(batch, theta, loss)
         return Solution(theta, converged, loss if knows_loss else None)
+
+    def is_undecided(self, batch: Terms, theta: Array, loss: Array) -> Array:
+        """Whether the rows can be interpolated in many ways, and rounding hides the cheapest."""
+        heaviest = batch.rows.max(axis=1)
+        felt = np.count_nonzero(batch.rows > 1e-9 * heaviest[:, None], axis=1)
+        penalty = np.vecdot(np.abs(theta), finite(batch.l1))
+        return (felt < theta.shape[1]) & (penalty > 0) & (loss + penalty < self.faint * heaviest)
+
+    @property
+    def faint(self) -> float:
+        """An objective, for rows of weight 1, whose gradient has few digits above its rounding."""
+        return 1e-9 * self.problem.design.spread**2
 
     def scout(self, weights: Weights, curves: Curves) -> Array | None:
         """Low points of a path that adds ``curves`` to these weights; None if the search fails."""
