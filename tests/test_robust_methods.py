@@ -65,6 +65,16 @@ def test_strong_effects_survive_tuning_on_wide_data(name, bad):
     assert np.count_nonzero(fit.coef) < 30
 
 
+@pytest.mark.parametrize("bad", [0, 6])
+@pytest.mark.parametrize("name", ["sparse_lts", "mm_bridge", "lad_lasso", "huber_lasso"])
+def test_five_effects_among_a_thousand_columns(name, bad):
+    for seed in range(2):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(60, 1000))
+        y = X[:, :5] @ [2, -2, 2, -2, 2] + rng.normal(size=60) + 20 * (np.arange(60) < bad)
+        assert cr.tune(getattr(cr.methods, name)(), X, y, n_alphas=30).best.coef[:5].all()
+
+
 def test_a_dropped_effect_shows_in_the_residuals_of_many_rows():
     sample = eight_effects(200, 600, 40)
     assert cr.tune(cr.methods.quantile_lasso(), sample.X, sample.y).best.coef[:8].all()

@@ -14,6 +14,7 @@ from convexreg.core.data import Data
 from convexreg.core.declaration import Declaration
 from convexreg.core.location import mads, typical_size, weighted_median
 from convexreg.core.types import Array
+from convexreg.fitting.criteria import REVEALING
 from convexreg.fitting.objective import Objective
 from convexreg.fitting.screening import screened, strong_effects
 from convexreg.model import Model
@@ -23,6 +24,7 @@ from convexreg.terms.errors_in_variables import ErrorsInVariables
 from convexreg.terms.losses import Absolute, Squared
 from convexreg.terms.penalties import L1, Ridge
 from convexreg.terms.prior import Prior
+from convexreg.terms.recipes import Screened
 
 #: The columns per row from which data are wide for a robust loss, which may disregard half of them.
 WIDE = 0.4
@@ -43,6 +45,8 @@ class Context:
         self._estimate, self.random_state = estimate, random_state
         #: The fits from which a non-convex loss starts. Left empty, it searches for its own.
         self.starts: list[Fit] = []
+        #: The strong effects among the `candidates`, if a rule has asked for those.
+        self.effects: Array | None = None
 
     def fit(self, model: Model | Loss, start: Fit | None = None) -> Fit:
         """A pilot on `data`, tuned if it has an unset strength. Each is fitted only once.
@@ -66,12 +70,15 @@ class Context:
         return model.unchecked(penalty=removal, standardize=False)
 
     def _identifies(self, loss: Loss) -> bool:
-        return self.data.p <= self.data.n * (0.75 if loss.convex else WIDE)
+        most = 0.75 if isinstance(loss, Squared) else 0.5 if loss.convex else WIDE
+        return self.data.p <= self.data.n * most
 
     def candidates(self) -> Array | None:
         """A mask of the columns that the screen keeps, if they are too many for a robust loss."""
-        loss = self.model.loss
-        return None if loss.convex or self._identifies(loss) else screened(self)
+        if self.data.p <= WIDE * self.data.n:
+            return None
+        self.effects = strong_effects(self, robust=True)
+        return screened(self)
 
     def start_from(self, fit: Fit) -> None:
         if not any(fit is start for start in self.starts):
@@ -125,7 +132,13 @@ class Context:
         else:
             others, equal = [p for p in model.penalties if not isinstance(p, Shrinkage)], L1()
             model = model.unchecked(constraints=self.stated)
-        return model.with_penalties(others if self._identifies(model.loss) else [*others, equal])
+        if self._identifies(model.loss):
+            return model.with_penalties(others)
+        robust = model.loss.convex and not isinstance(model.loss, Squared)
+        if robust and self.data.n < REVEALING and equal.groups is None and equal.operator is None:
+            # Among few rows, outliers can keep a strong effect off the whole of a lasso's path.
+            equal = equal.unchecked(weights=np.where(strong_effects(self, robust), 0.0, 1.0))
+        return model.with_penalties([*others, equal])
 
     def sizes(self, coef: Array) -> Array:
         """The sizes t of some coefficients, as the penalty that is being bound measures them."""
@@ -149,6 +162,10 @@ class Binding:
         self.model, self.data, self.context = model, data, context
         self._stated = tuple(each for each in model.constraints if not has_rule(each))
         if model.rule("row_weights"):
+            # The screen needs all rows: a shrunken pilot sets aside those of largest signal.
+            for k, part in enumerate(model.penalties):
+                if isinstance(getattr(part, "weights", None), Screened):
+                    self._bind_penalty(k)
             self._bind(lambda model: model, lambda model, bound: bound)
         for k in range(len(model.constraints)):
             if has_rule(model.constraints[k]):
@@ -182,7 +199,7 @@ class Binding:
             context.term, context.stated = get(counted), self._stated
             rule = context.term.rule(name)
             context.model = counted.unchecked(row_weights=None)
-            context.data = data if name == "row_weights" else self._counted_data
+            context.data = data if self.model.rule("row_weights") else self._counted_data
             value = rule.resolve(context)
             if rows is not None and np.ndim(value) >= context.term.per_row.get(name, 3):
                 # The rows of no weight get a neighbour's entry, which nothing reads.
@@ -206,9 +223,11 @@ class Binding:
 
     def strong_effects(self) -> Array:
         context = self.context
+        if context.effects is not None:
+            return context.effects
         context.model = self.model.counted(self.data)[0].unchecked(row_weights=None)
         context.data, context.stated = self._counted_data, self._stated
-        return strong_effects(context)
+        return strong_effects(context, robust=not isinstance(self.model.loss, Squared))
 
     @cached_property
     def _counted_data(self) -> Data:

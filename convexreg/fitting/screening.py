@@ -26,13 +26,13 @@ def screened(context: Any) -> Array:
     return _screen(context)[0]
 
 
-def strong_effects(context: Any) -> Array:
+def strong_effects(context: Any, robust: bool) -> Array:
     """Coefficients, zero unless their t is twice what the best of p irrelevant ones would reach.
 
-    A robust loss has them from the screen and its clean rows, and least squares from MCP alone.
+    If ``robust``, they come from the screen and its clean rows; otherwise from MCP on all rows.
     """
     data, model = context.data, context.model
-    if isinstance(model.loss, Squared):
+    if not robust:
         changes = {"penalty": MCP(), "constraints": context.stated, "standardize": True}
         fit = context.fit(model.unchecked(**changes))
         mask = fit.coef != 0

@@ -49,6 +49,10 @@ class Scorer:
         scores = self.scores(table)
         return int(np.argmax(scores <= scores.min() + self.resolution(scores)))
 
+    def falls_short(self, table: Array) -> bool:
+        """Whether the grid ends too early, wherever its best score lies."""
+        return False
+
     def resolution(self, scores: Array) -> float:
         """The difference between scores that is too small to matter."""
         raise NotImplementedError
@@ -85,6 +89,9 @@ class Information(Scorer):
             capped = df > df[full].min()
         return np.where(full & ~capped, scores, np.inf)
 
+    def falls_short(self, table: Array) -> bool:
+        return bool(self.effects is not None and self.effects.any() and not table[:, 1].any())
+
     def resolution(self, scores: Array) -> float:
         return max(1e-7, 2 * min(self.tol, 1e-3))
 
@@ -102,7 +109,8 @@ def select(task: Any, scorer: Scorer, grid: Grid) -> Tuning:
     for _ in range(EXTENSIONS if axes and len(axes[0]) > 1 else 0):
         assert axes is not None and grid.axes is not None
         least = alphas[Scorer.choose(scorer, table, alphas)]
-        short = [alpha == axis[-1] for alpha, axis in zip(least, axes, strict=True)]
+        early = scorer.falls_short(table)
+        short = [early or alpha == axis[-1] for alpha, axis in zip(least, axes, strict=True)]
         if not any(short):
             break
         more = max(len(grid.axes[0]) // 2, 2)

@@ -36,7 +36,7 @@ def sample_pairs(
     order = np.argsort(residual)
     order = order[weight[order] > 0]
     n, ordered, influence = len(order), residual[order], (weight * leverage)[order]
-    wanted = depth * (200 + 10 * np.count_nonzero(theta))
+    wanted = depth * (200 + 10 * int(np.count_nonzero(theta)))
     influence *= wanted / (2 * influence.sum() or 1.0)
     # The gap below which a pair of usual influence is certain to be kept.
     rank = min(wanted, (n - 1) // 2)
