@@ -11,7 +11,7 @@ from scipy import sparse
 
 from convexreg.core.data import Data, dense
 from convexreg.core.jit import cached
-from convexreg.core.location import MAD_FACTOR, middle_values, typical_size
+from convexreg.core.location import mads, medians, typical_size
 from convexreg.core.subproblem import Design
 from convexreg.core.types import Array, Matrix
 
@@ -128,8 +128,8 @@ def column_spreads(design: Design, weights: Array, robust: bool) -> Array:
     spreads[constant] = np.abs(weights @ Z)[constant]
     if robust:
         # Where half of the values tie, as in a dummy, the standard deviation stays.
-        mads = _column_mads(Z, weights)
-        spreads = np.where(mads > 0, mads, spreads)
+        found = _column_mads(Z, weights)
+        spreads = np.where(found > 0, found, spreads)
     return np.where(spreads > 0, spreads, 1.0)[1:]
 
 
@@ -137,10 +137,10 @@ def _column_mads(Z: Matrix, weights: Array) -> Array:
     """A band of columns at a time, which bounds the memory. A mostly empty one has none."""
     n, size = Z.shape
     full = np.flatnonzero(weights @ (Z != 0) > 0.49) if sparse.issparse(Z) else np.arange(size)
-    mads, band = np.zeros(size), max(200_000 // n, 1)
+    found, band = np.zeros(size), max(200_000 // n, 1)
     for first in range(0, len(full), band):
         some = full[first : first + band]
         columns = np.ascontiguousarray(dense(Z[:, some]).T)
-        columns -= np.mean(middle_values(columns, weights), axis=0)[:, None]
-        mads[some] = MAD_FACTOR * np.mean(middle_values(np.abs(columns), weights), axis=0)
-    return mads
+        columns -= medians(columns, weights)[:, None]
+        found[some] = mads(columns, weights)
+    return found

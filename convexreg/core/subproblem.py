@@ -46,6 +46,10 @@ class Design:
         """The length of θ."""
         return self.levels + self.Z.shape[1] - 1
 
+    def generic_point(self) -> Array:
+        """A batch of one, with entries of the size of y in no pattern that a penalty could miss."""
+        return self.spread * np.cos(np.arange(self.size) ** 2)[None]
+
     def residuals(self, theta: Array) -> Array:
         """For a batch of points: batch by n, or batch by levels by n."""
         shared = theta[:, self.levels - 1 :]
@@ -116,6 +120,10 @@ class Region:
     @cached_property
     def is_box(self) -> bool:
         return self.equality is None and self.inequality is None and not self.functions
+
+    @property
+    def has_bounds(self) -> bool:
+        return bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
 
     def rests(self, theta: Array) -> Array:
         """Which entries are exactly at zero or at a bound."""
@@ -207,6 +215,12 @@ class Subproblem:
         for block, strengths in zip(self.blocks, weights.blocks, strict=True):
             total += block.atom.total(block.entries(slopes), finite(strengths))
         return total
+
+
+def side_by_side(*parts: Array) -> Array:
+    """Several weights of a batch as one: a row for each member, or one if all parts are shared."""
+    members = max(map(len, parts))
+    return np.hstack([np.broadcast_to(part, (members, part.shape[1])) for part in parts])
 
 
 def finite(weights: Array) -> Array:

@@ -105,7 +105,7 @@ def _saturation(loop: Loop, strengths: Array, column: int, starts: Array | None)
     """
     objective = loop.objective
     size, unit = objective.design.size, np.eye(1, strengths.shape[1], column)
-    typical = objective.raw.spread * np.cos(np.arange(size) ** 2)[None] / np.sqrt(size)
+    typical = objective.raw.generic_point() / np.sqrt(size)
     # The design's own scales are rounded, and the grid must not depend on the columns' units.
     typical[:, objective.levels :] /= column_spreads(objective.raw, objective.data.weights, False)
     cost = objective.placed[column].value(typical, np.ones((1, 1)))[0]

@@ -169,7 +169,7 @@ def _search(
     def solve(alpha: float) -> Array:
         return router.solve(problem, added(base, alpha, direction), null).theta
 
-    typical = penalty(spread * np.cos(np.arange(null.shape[1]) ** 2)[None])
+    typical = penalty(problem.design.generic_point())
     low, high = 0.0, guess if guess > 0 and _is_plain(problem) else np.inf
     if not guess > 0:
         guess = max(rests(null)[0], 1e-30 * spread) / typical

@@ -50,7 +50,10 @@ class Site:
 
 
 def typeset_penalty(term: Penalty, site: Site) -> str:
-    return _prior(term, site) if isinstance(term, Prior) else _shrinkage(term, site)  # type: ignore[arg-type]
+    if isinstance(term, Prior):
+        return _prior(term, site)
+    assert isinstance(term, Shrinkage)
+    return _shrinkage(term, site)
 
 
 def _prior(term: Prior, site: Site) -> str:

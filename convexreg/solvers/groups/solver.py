@@ -36,7 +36,7 @@ class BlockDescent(Solver):
         region, blocks = problem.region, problem.blocks
         if not isinstance(problem.loss, Square):
             return "it takes the squared loss only"
-        if not region.is_box or np.isfinite(region.lower).any() or np.isfinite(region.upper).any():
+        if not region.is_box or region.has_bounds:
             return "it takes no constraints"
         norms = [block for block in blocks if isinstance(block.atom, Abs)]
         if len(norms) != 1 or not all(has_groups_of(block, norms[0]) for block in blocks):

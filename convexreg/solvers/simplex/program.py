@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from convexreg.core.errors import SolveError
+from convexreg.core.subproblem import side_by_side
 from convexreg.core.types import Array, Matrix
 from convexreg.solvers.simplex import state
 from convexreg.solvers.simplex.rounds import run
@@ -43,10 +44,7 @@ def make_rows(nodes: Nodes, tau: Array, first: Array, second: Array, extra: Arra
 
 def join(weight: Array, extra: Array) -> Array:
     """The weights of a loss's rows and of the extra rows, for a batch."""
-    if not extra.size:
-        return weight
-    members = max(len(weight), len(extra))
-    return np.hstack([np.broadcast_to(w, (members, w.shape[1])) for w in (weight, extra)])
+    return side_by_side(weight, extra) if extra.size else weight
 
 
 class Program:

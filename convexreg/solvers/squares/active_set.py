@@ -79,7 +79,7 @@ class ActiveSet(Solver):
         if len(ridge) < 4 or ridge.shape[1] < 32 or data.huber or not data.Z.dense:
             return None
         rows, free = stack_rows(weights), np.isfinite(weights.l1)
-        bounded = np.isfinite(data.lower).any() or np.isfinite(data.upper).any()
+        bounded = self.problem.region.has_bounds
         if bounded or len(rows) > 1 or not (is_quadratic(weights) and ridge[0, free[0]].any()):
             return None
         if self.spectrum is None:

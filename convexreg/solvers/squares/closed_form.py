@@ -10,6 +10,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from convexreg.core.atoms import Square
+from convexreg.core.data import dense
 from convexreg.core.errors import SolveError
 from convexreg.core.subproblem import Linear, Solution, Solver, Subproblem, Weights
 from convexreg.core.types import Array
@@ -33,15 +34,14 @@ class ClosedForm(Solver):
             return "it needs a dense X"
         if not is_quadratic(weights):
             return "it takes only quadratic penalties"
-        bounded = np.isfinite(region.lower).any() or np.isfinite(region.upper).any()
-        if bounded or region.inequality is not None or region.functions:
+        if region.has_bounds or region.inequality is not None or region.functions:
             return "it takes no constraints but linear equalities"
         return declines_blocks(problem, weights)
 
     def __init__(self, problem: Subproblem) -> None:
         super().__init__(problem)
         Z, self.y = stack_data(problem)
-        self.Z = Z.toarray() if sparse.issparse(Z) else Z
+        self.Z = dense(Z)
         equality = problem.region.equality or Linear(np.empty((0, Z.shape[1] - 1)), np.empty(0))
         self.A, self.b = np.hstack([np.zeros((len(equality.A), 1)), equality.A]), equality.b
 

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from convexreg.core.atoms import Square
 from convexreg.core.data import dense
-from convexreg.core.subproblem import Subproblem, Weights
+from convexreg.core.subproblem import Subproblem, Weights, side_by_side
 from convexreg.core.types import Array, Matrix
 
 
@@ -41,8 +41,4 @@ def stack_data(problem: Subproblem) -> tuple[Matrix, Array]:
 
 def stack_rows(weights: Weights) -> Array:
     """The weights of the stacked rows: a row for each member, or one that all share."""
-    if not weights.blocks:
-        return weights.rows
-    parts = (weights.rows, *weights.blocks)
-    members = max(map(len, parts))
-    return np.hstack([np.broadcast_to(part, (members, part.shape[1])) for part in parts])
+    return side_by_side(weights.rows, *weights.blocks) if weights.blocks else weights.rows
