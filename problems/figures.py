@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from convexreg.plots.style import COLORS, MARKERS
+from convexreg.plots.style import dodge, open_frame, series
 
 
 def scores(table: pd.DataFrame, metric: str, by: list[str]) -> Figure:
@@ -14,11 +14,11 @@ def scores(table: pd.DataFrame, metric: str, by: list[str]) -> Figure:
     ax = figure.add_subplot(yscale="log", ylabel=metric, xlabel=", ".join(by))
     methods = table.groupby("method", sort=False)
     for k, (name, rows) in enumerate(methods):
-        places = np.arange(len(rows)) + 0.6 * ((k + 0.5) / len(methods) - 0.5)
-        style = {"marker": MARKERS[k % len(MARKERS)], "color": COLORS[k % len(COLORS)]}
-        ax.errorbar(places, rows["mean"], 2 * rows["mc_error"], ls="", label=name, **style)
+        places = np.arange(len(rows)) + dodge(k, len(methods))
+        style = series(k) | {"linestyle": "none"}
+        ax.errorbar(places, rows["mean"], 2 * rows["mc_error"], label=name, **style)
     cells = table[by].drop_duplicates().astype(str).agg("\n".join, axis=1)
     ax.set_xticks(range(len(cells)), cells)
-    ax.spines[["top", "right"]].set_visible(False)
+    open_frame(ax)
     figure.legend(loc="outside right upper", frameon=False)
     return figure

@@ -15,6 +15,7 @@ from convexreg.plots.style import (
     GREY,
     Style,
     axes,
+    dodge,
     legend_above,
     legend_beside,
     rows,
@@ -47,7 +48,7 @@ def coefficients(fits: Any, *, max_names: int = 25, ax: Axes | None = None) -> A
     grow, ax = ax is None, axes(ax)
     for k, (label, vector) in enumerate(zip(fits, vectors, strict=True)):
         style: Style = series(k) | {"linestyle": "none", "markersize": 5}
-        x, y = vector[shown], np.arange(len(shown)) + 0.6 * ((k + 0.5) / len(fits) - 0.5)
+        x, y = vector[shown], np.arange(len(shown)) + dodge(k, len(fits))
         ax.plot(x[x != 0], y[x != 0], label=short(label), **style)
         ax.plot(x[x == 0], y[x == 0], markerfacecolor="white", **style)
     _coefficient_axes(ax, labels, shown, grow)

@@ -6,7 +6,17 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from convexreg.plots.style import Style, axes, legend_beside, plain, rows, series, short
+from convexreg.plots.style import (
+    Style,
+    axes,
+    dodge,
+    legend_beside,
+    plain,
+    rows,
+    series,
+    set_height,
+    short,
+)
 
 
 def study(result: Any, metric: str | None = None, *, ax: Axes | None = None, **where: Any) -> Axes:
@@ -49,7 +59,7 @@ def study(result: Any, metric: str | None = None, *, ax: Axes | None = None, **w
         ax.set(xlabel=plain(varying[0]), ylabel=label.replace(" (", "\n("))
     else:
         for k, (method, own) in enumerate(methods):
-            shift = 0.7 * ((k + 0.5) / methods.ngroups - 0.5)
+            shift = dodge(k, methods.ngroups, 0.7)
             y = np.arange(len(own)) + shift if varying else [k]
             style = series(k) | {"linestyle": "none", "markersize": 5, "label": short(method)}
             ax.errorbar(own["mean"], y, xerr=2 * own["mc_error"], **style)
@@ -59,7 +69,7 @@ def study(result: Any, metric: str | None = None, *, ax: Axes | None = None, **w
             ax.axhline(border - 0.5, color="0.9", linewidth=0.8)
         if grow and varying:
             height = 1.0 + len(cells) * max(0.3, 0.11 * methods.ngroups)
-            ax.figure.set_figheight(max(height, 0.8 + 0.25 * methods.ngroups, 2.4))  # type: ignore[union-attr]
+            set_height(ax, max(height, 0.8 + 0.25 * methods.ngroups))
         ax.set_xlabel(label)
     if varying:
         legend_beside(ax)

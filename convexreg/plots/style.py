@@ -21,8 +21,22 @@ def axes(ax: Axes | None = None) -> Axes:
     """The caller's axes, or those of a new figure."""
     if ax is None:
         ax = plt.figure(figsize=(6.4, 4.0), layout="constrained").add_subplot()
-        ax.spines[["top", "right"]].set_visible(False)
+        open_frame(ax)
     return ax
+
+
+def open_frame(ax: Axes) -> None:
+    ax.spines[["top", "right"]].set_visible(False)
+
+
+def set_height(ax: Axes, inches: float) -> None:
+    """Of the whole figure, which stays high enough for its labels."""
+    ax.figure.figure.set_figheight(max(inches, 2.4))
+
+
+def dodge(index: int, count: int, width: float = 0.6) -> float:
+    """The shift that sets one of several series beside the others at a tick."""
+    return width * ((index + 0.5) / count - 0.5)
 
 
 def plain(text: Any) -> str:
@@ -53,7 +67,7 @@ def rows(ax: Axes, labels: list[str], grow: bool) -> None:
     ax.set_ylim(max(len(labels), 1) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
     if grow:
-        ax.figure.set_figheight(max(2.4, 1.0 + 0.27 * len(labels)))  # type: ignore[union-attr]
+        set_height(ax, 1.0 + 0.27 * len(labels))
 
 
 def legend_beside(ax: Axes) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from convexreg.core.types import Array
-from convexreg.plots.style import COLORS, GREY, plain
+from convexreg.plots.style import COLORS, GREY, open_frame, plain
 
 COLOR_OF = {"varying": COLORS[0], "constant": COLORS[1], "zero": GREY}
 #: The most marks in a rug. More rows are thinned to their quantiles.
@@ -42,5 +42,5 @@ def _panels(count: int) -> Array:
     figure = plt.figure(figsize=(3.2 * columns, 2.6 * rows), layout="constrained")
     panels = np.array([figure.add_subplot(rows, columns, k + 1) for k in range(count)])
     for panel in panels:
-        panel.spines[["top", "right"]].set_visible(False)
+        open_frame(panel)
     return panels

@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import convexreg as cr
-from convexreg.plots.style import COLORS, GREY
+from convexreg.plots.style import COLORS, GREY, open_frame
 
 DAYS, TRAINING = 115, 77
 METHODS = {
@@ -59,6 +59,6 @@ def draw(window: pd.DataFrame) -> Figure:
         fit, value = track(model, window)
         ax.plot(value, color=color, lw=1, label=f"{name}, {len(fit.selected)} stocks")
     ax.axvline(window.index[TRAINING], color=GREY, ls=":", label="end of training")
-    ax.spines[["top", "right"]].set_visible(False)
+    open_frame(ax)
     figure.legend(loc="outside right upper", frameon=False)
     return figure
