@@ -5,7 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from convexreg.core.data import Data, as_vector
+from convexreg.core.arguments import as_vector
+from convexreg.core.data import Data
 from convexreg.core.declaration import Declaration
 from convexreg.core.types import Array
 from convexreg.terms.base import Loss, Penalty, Shrinkage, Sum

@@ -9,14 +9,11 @@ import pandas as pd
 
 from convexreg.core.atoms import Check
 from convexreg.core.data import Names, check_design
+from convexreg.core.labels import column_labels
 from convexreg.core.types import Array
 from convexreg.model import Model
 from convexreg.outliers import CUTOFF, final_weights, standardized_residuals
 from convexreg.tables import fit_html, path_html, tuning_html
-
-
-def column_labels(names: Names, p: int) -> list[Any]:
-    return [f"x{j}" for j in range(p)] if names is None else list(names)
 
 
 def _mismatch(names: tuple[Any, ...], fitted: tuple[Any, ...]) -> str:

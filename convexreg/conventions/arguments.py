@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.utils import check_scalar
 
-from convexreg.core.data import Data, as_vector
+from convexreg.core.arguments import as_vector
+from convexreg.core.data import Data
 from convexreg.core.types import Array
 from convexreg.terms.base import Penalty, Sum
 

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import stats
 
 from convexreg.conventions.arguments import added, choose, number, row_weights, total_weight
-from convexreg.core.data import Data, check_data, dense
+from convexreg.core.data import Data, check_data
+from convexreg.core.matrices import dense
 from convexreg.core.types import Array
 from convexreg.model import Model
 from convexreg.terms.constraints import Bounds

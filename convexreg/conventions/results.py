@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from convexreg.conventions.arguments import added, entry_for, number
-from convexreg.core.data import as_vector
+from convexreg.core.arguments import as_vector
 from convexreg.model import Model
 from convexreg.terms.losses import Huber, Quantile, Squared
 from convexreg.terms.penalties import L1, Ridge

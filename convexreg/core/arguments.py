@@ -1,11 +1,15 @@
-"""Checks of single arguments, whose errors name them."""
+"""Checks and conversions of single arguments, whose errors name them."""
 
 from collections.abc import Collection
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_scalar
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array, check_scalar
+
+from convexreg.core.types import Array, Matrix
 
 
 def check_number(
@@ -30,3 +34,57 @@ def check_fraction(value: Any, argument: str) -> float:
 def check_choice(value: Any, argument: str, choices: Collection[Any]) -> None:
     if value not in choices:
         raise ValueError(f"{argument} must be one of {list(choices)}, not {value!r}.")
+
+
+def normalised(weights: Array, argument: str = "sample_weight") -> Array:
+    if not (weights.min() >= 0 and weights.max() < np.inf):
+        raise ValueError(f"{argument} must be finite and not negative.")
+    if not weights.any():
+        raise ValueError(f"{argument} is zero for all rows: some weight must be positive.")
+    weights = weights / weights.max()
+    return weights / weights.sum()
+
+
+def as_floats(value: Any, argument: str) -> Array:
+    """An array without NaN. Infinity has a meaning in bounds and weights."""
+    try:
+        array = np.asarray(value, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{argument} must hold numbers, not {value!r}.") from error
+    if np.isnan(array).any():
+        raise ValueError(f"{argument} has NaN or a missing entry.")
+    return array
+
+
+def as_vector(value: Any, size: int, argument: str, each: str) -> Array:
+    """``size`` floats, from that many or from one number."""
+    array = as_floats(value, argument)
+    if array.ndim == 0:
+        return np.full(size, array)
+    if array.shape not in ((size,), (size, 1)):
+        raise ValueError(f"{argument} has shape {array.shape}, but needs {size}: one a {each}.")
+    return array.ravel()
+
+
+def as_matrix(value: Any, argument: str) -> Matrix:
+    """A finite matrix, dense or ``csr_array``. A vector is one row."""
+    if sparse.issparse(value):
+        return sparse.csr_array(check_array(value, "csr", dtype=np.float64, input_name=argument))
+    matrix = np.atleast_2d(as_floats(value, argument))
+    if matrix.ndim != 2 or not np.isfinite(matrix).all():
+        raise ValueError(f"{argument} must be a matrix of finite numbers.")
+    return matrix
+
+
+def finite_vector(values: Any, argument: str) -> Array:
+    vector = np.atleast_1d(as_floats(values, argument))
+    if vector.ndim != 1 or not len(vector) or not np.isfinite(vector).all():
+        raise ValueError(f"{argument} must be one or more finite numbers.")
+    return vector
+
+
+def keyed(value: Any) -> Any:
+    """A Series that is indexed by names as a dict, and anything else as it is."""
+    if isinstance(value, pd.Series) and pd.api.types.is_string_dtype(value.index):
+        return value.to_dict()
+    return value

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from convexreg.core.data import as_floats, dense
+from convexreg.core.arguments import as_floats
+from convexreg.core.matrices import dense, scale_rows
 from convexreg.core.subproblem import Design
 from convexreg.core.types import Array, Matrix
 
@@ -99,7 +100,3 @@ def whiten(factor: Array, rows: Matrix) -> Matrix:
     if factor.ndim == 2:
         return linalg.lapack.dtrtrs(factor, dense(rows), lower=True)[0]
     return scale_rows(rows, np.broadcast_to(1 / factor, rows.shape[:1]))
-
-
-def scale_rows(rows: Matrix, factors: Array) -> Matrix:
-    return sparse.diags_array(factors) @ rows if sparse.issparse(rows) else (rows.T * factors).T

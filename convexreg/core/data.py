@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
+from convexreg.core.arguments import as_matrix, as_vector, keyed, normalised
 from convexreg.core.types import Array, Matrix
 
 Names = tuple[Any, ...] | None
@@ -41,8 +42,7 @@ class Data:
 
     def per_column(self, value: Any, argument: str, default: float | None = None) -> Array:
         """A float for each column, from a number, a sequence, or a mapping from column names."""
-        if isinstance(value, pd.Series) and pd.api.types.is_string_dtype(value.index):
-            value = value.to_dict()
+        value = keyed(value)
         if isinstance(value, Mapping):
             value = self.by_name(value, argument, default)
         return as_vector(value, self.p, argument, "column of X")
@@ -147,47 +147,3 @@ def _is_shuffled(index: pd.Index, reference: pd.Index) -> bool:
     return len(index) == len(reference) and not (
         index.equals(reference) or not index.isin(reference).all()
     )
-
-
-def normalised(weights: Array, argument: str = "sample_weight") -> Array:
-    if not (weights.min() >= 0 and weights.max() < np.inf):
-        raise ValueError(f"{argument} must be finite and not negative.")
-    if not weights.any():
-        raise ValueError(f"{argument} is zero for all rows: some weight must be positive.")
-    weights = weights / weights.max()
-    return weights / weights.sum()
-
-
-def as_floats(value: Any, argument: str) -> Array:
-    """An array without NaN. Infinity has a meaning in bounds and weights."""
-    try:
-        array = np.asarray(value, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"{argument} must hold numbers, not {value!r}.") from error
-    if np.isnan(array).any():
-        raise ValueError(f"{argument} has NaN or a missing entry.")
-    return array
-
-
-def as_vector(value: Any, size: int, argument: str, each: str) -> Array:
-    """``size`` floats, from that many or from one number."""
-    array = as_floats(value, argument)
-    if array.ndim == 0:
-        return np.full(size, array)
-    if array.shape not in ((size,), (size, 1)):
-        raise ValueError(f"{argument} has shape {array.shape}, but needs {size}: one a {each}.")
-    return array.ravel()
-
-
-def as_matrix(value: Any, argument: str) -> Matrix:
-    """A finite matrix, dense or ``csr_array``. A vector is one row."""
-    if sparse.issparse(value):
-        return sparse.csr_array(check_array(value, "csr", dtype=np.float64, input_name=argument))
-    matrix = np.atleast_2d(as_floats(value, argument))
-    if matrix.ndim != 2 or not np.isfinite(matrix).all():
-        raise ValueError(f"{argument} must be a matrix of finite numbers.")
-    return matrix
-
-
-def dense(matrix: Matrix) -> Array:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix

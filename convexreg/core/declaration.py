@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from convexreg.core.arguments import check_number
+from convexreg.core.arguments import check_number, keyed
 from convexreg.core.types import Array
 
 
@@ -155,8 +155,7 @@ _IMMUTABLE = (float, int, str, type(None), Declaration)
 
 def _frozen(value: Any) -> Any:
     """A private copy of what the caller might change later."""
-    if isinstance(value, pd.Series) and pd.api.types.is_string_dtype(value.index):
-        value = value.to_dict()
+    value = keyed(value)
     if isinstance(value, Mapping):
         return {key: _frozen(entry) for key, entry in value.items()}
     if isinstance(value, np.ndarray | pd.Series | pd.Index):

@@ -1,11 +1,12 @@
-"""A penalty's groups and weights, as users label them."""
+"""Columns, and a penalty's groups and weights, as users label them."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from convexreg.core.data import Data, as_vector
+from convexreg.core.arguments import as_vector
+from convexreg.core.data import Data, Names
 from convexreg.core.types import Array
 
 
@@ -28,3 +29,7 @@ def entry_weights(weights: Any, labels: list[Any], argument: str, each: str) -> 
             raise ValueError(f"{argument} names {unknown}, but each key must be a {each}.")
         weights = [weights.get(label, 1.0) for label in labels]
     return as_vector(1.0 if weights is None else weights, len(labels), argument, each)
+
+
+def column_labels(names: Names, p: int) -> list[Any]:
+    return [f"x{j}" for j in range(p)] if names is None else list(names)

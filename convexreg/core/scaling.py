@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from convexreg.core.data import Data, dense
+from convexreg.core.data import Data
 from convexreg.core.jit import cached
 from convexreg.core.location import mads, medians, typical_size
+from convexreg.core.matrices import dense
 from convexreg.core.subproblem import Design
 from convexreg.core.types import Array, Matrix
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from convexreg.core.arguments import check_choice
+from convexreg.core.arguments import check_choice, finite_vector
 from convexreg.core.data import check_data
-from convexreg.diagnostics.contamination import KINDS, Experiment, Point, finite_vector
+from convexreg.diagnostics.contamination import KINDS, Experiment, Point
 from convexreg.diagnostics.report import Report
 from convexreg.model import Model
 

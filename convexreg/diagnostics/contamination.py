@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from convexreg.core.data import Data, as_floats, dense, normalised
+from convexreg.core.arguments import normalised
+from convexreg.core.data import Data
 from convexreg.core.location import robust_spread, weighted_median
+from convexreg.core.matrices import dense
 from convexreg.core.parallel import in_batches
 from convexreg.core.types import Array
 from convexreg.fitting.selection import Information, select
@@ -122,10 +124,3 @@ class Experiment:
 
 def _seed(random_state: Any) -> int:
     return int(np.random.default_rng(random_state).integers(2**31))
-
-
-def finite_vector(values: Any, argument: str) -> Array:
-    vector = np.atleast_1d(as_floats(values, argument))
-    if vector.ndim != 1 or not len(vector) or not np.isfinite(vector).all():
-        raise ValueError(f"{argument} must be one or more finite numbers.")
-    return vector

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from convexreg.core.arguments import finite_vector
 from convexreg.core.data import check_data
-from convexreg.diagnostics.contamination import Experiment, Point, finite_vector
+from convexreg.core.labels import column_labels
+from convexreg.diagnostics.contamination import Experiment, Point
 from convexreg.diagnostics.report import Report
 from convexreg.model import Model
-from convexreg.results import column_labels
 
 
 @dataclass(eq=False, repr=False)

@@ -14,9 +14,11 @@ import pandas as pd
 from scipy.interpolate import BSpline
 from sklearn.utils import check_scalar
 
-from convexreg.core.data import Data, as_floats, dense
+from convexreg.core.arguments import as_floats
+from convexreg.core.data import Data
+from convexreg.core.labels import column_labels
+from convexreg.core.matrices import dense
 from convexreg.core.types import Array, Matrix
-from convexreg.results import column_labels
 
 
 class Splines:

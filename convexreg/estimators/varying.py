@@ -8,7 +8,9 @@ import pandas as pd
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from convexreg.core.data import Data, as_floats, check_data, dense
+from convexreg.core.arguments import as_floats
+from convexreg.core.data import Data, check_data
+from convexreg.core.matrices import dense
 from convexreg.core.types import Array
 from convexreg.estimators.base import Estimator
 from convexreg.estimators.noise_grid import noise_grid

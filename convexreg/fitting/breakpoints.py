@@ -18,7 +18,8 @@ from convexreg.core.atoms import Pairwise
 from convexreg.core.errors import SolveError
 from convexreg.core.subproblem import Design, Subproblem, Weights, finite
 from convexreg.core.types import Array
-from convexreg.fitting.loop import Loop, Run
+from convexreg.fitting.loop import Loop
+from convexreg.fitting.run import Run
 from convexreg.fitting.threshold import kinks_of
 from convexreg.solvers.router import Router
 from convexreg.solvers.simplex import Simplex

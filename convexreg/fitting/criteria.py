@@ -5,13 +5,13 @@ from scipy import linalg
 from scipy.special import gammaln
 
 from convexreg.core.atoms import Abs, Square
-from convexreg.core.data import dense
 from convexreg.core.excess import FAR
 from convexreg.core.location import typical_size
+from convexreg.core.matrices import dense
 from convexreg.core.scaling import column_spreads
 from convexreg.core.types import Array
-from convexreg.fitting.loop import Run
 from convexreg.fitting.objective import Objective
+from convexreg.fitting.run import Run
 from convexreg.terms.losses import Squared
 from convexreg.terms.robust import tau_loss
 

@@ -13,7 +13,7 @@ from convexreg.core.data import Data
 from convexreg.core.parallel import in_batches
 from convexreg.core.types import Array
 from convexreg.fitting.dispatch import objective_of
-from convexreg.fitting.loop import Run
+from convexreg.fitting.run import Run
 from convexreg.fitting.selection import Grid, Scorer
 from convexreg.fitting.task import Settings, Task
 from convexreg.model import Model

@@ -14,8 +14,10 @@ import pandas as pd
 from scipy import linalg, sparse
 
 from convexreg.core import covariance
+from convexreg.core.arguments import as_floats
 from convexreg.core.atoms import Ratio
-from convexreg.core.data import Data, as_floats, dense
+from convexreg.core.data import Data
+from convexreg.core.matrices import dense
 from convexreg.core.subproblem import Design, Solution, Subproblem, Weights
 from convexreg.core.types import Array
 from convexreg.fitting.objective import Objective

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize
 
 from convexreg.core.atoms import Check, Huber, Square
-from convexreg.core.data import dense
+from convexreg.core.matrices import dense
 from convexreg.core.types import Array
 from convexreg.fitting.dispatch import objective_of
 from convexreg.fitting.loop import Loop

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from convexreg.core.atoms import Abs, Atom, CustomTotal, Square
-from convexreg.core.covariance import scale_rows
-from convexreg.core.data import Data, dense
+from convexreg.core.data import Data
 from convexreg.core.labels import entry_weights, group_members
+from convexreg.core.matrices import dense, scale_rows
 from convexreg.core.subproblem import Block
 from convexreg.core.types import Array
 from convexreg.terms.base import ConvexPenalty, Shrinkage

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from convexreg.core.data import dense
+from convexreg.core.matrices import dense
 from convexreg.core.types import Array
 from convexreg.results import Fit
 from convexreg.terms.leverage import Leverage

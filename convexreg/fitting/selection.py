@@ -14,7 +14,8 @@ from convexreg.fitting.criteria import (
     leaves_only_noise,
 )
 from convexreg.fitting.grid import crossed
-from convexreg.fitting.loop import Loop, Run
+from convexreg.fitting.loop import Loop
+from convexreg.fitting.run import Run
 from convexreg.results import Tuning
 
 #: How often a grid may grow, each time by half of its first length.

@@ -3,7 +3,8 @@
 import numpy as np
 
 from convexreg.core.types import Array
-from convexreg.fitting.loop import Loop, Run
+from convexreg.fitting.loop import Loop
+from convexreg.fitting.run import Run
 from convexreg.fitting.search.stages import robust_starts
 from convexreg.fitting.sketch import sketch
 from convexreg.fitting.threshold import entry_strength, kinks_of

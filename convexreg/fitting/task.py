@@ -10,16 +10,17 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 
-from convexreg.core.arguments import check_choice, check_fraction
+from convexreg.core.arguments import as_floats, as_vector, check_choice, check_fraction
 from convexreg.core.atoms import Abs
-from convexreg.core.data import Data, as_floats, as_vector
+from convexreg.core.data import Data
 from convexreg.core.types import Array
 from convexreg.fitting.algorithms import ALGORITHMS
 from convexreg.fitting.binding import Binding, Context
 from convexreg.fitting.breakpoints import check_applies, exact_path
 from convexreg.fitting.dispatch import objective_of
 from convexreg.fitting.grid import crossed, falling, top_strength
-from convexreg.fitting.loop import Loop, Run
+from convexreg.fitting.loop import Loop
+from convexreg.fitting.run import Run
 from convexreg.fitting.selection import Grid, Information, select
 from convexreg.fitting.starts import follow, minimize
 from convexreg.model import Model, check_model

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Bbox
 
+from convexreg.core.labels import column_labels
 from convexreg.core.types import Array
 from convexreg.outliers import CUTOFF
 from convexreg.plots.style import (
@@ -22,7 +23,7 @@ from convexreg.plots.style import (
     series,
     short,
 )
-from convexreg.results import Fit, Tuning, column_labels
+from convexreg.results import Fit, Tuning
 from convexreg.terms.leverage import robust_distances
 
 

@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from sklearn.isotonic import isotonic_regression
 
+from convexreg.core.labels import column_labels
 from convexreg.core.types import Array
 from convexreg.plots.style import COLORS, GREY, Style, axes, legend_above, plain, short
-from convexreg.results import Path, Tuning, column_labels
+from convexreg.results import Path, Tuning
 
 
 def path(

@@ -10,8 +10,7 @@ import numpy as np
 from scipy import linalg
 
 from convexreg.core.atoms import Square
-from convexreg.core.covariance import scale_rows
-from convexreg.core.data import dense
+from convexreg.core.matrices import dense, scale_rows
 from convexreg.core.subproblem import Solution, Solver, Subproblem, Weights
 from convexreg.core.types import Array
 from convexreg.solvers.squares.stacking import declines_blocks, stack_data, stack_rows

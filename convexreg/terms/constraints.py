@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from convexreg.core.data import Data, as_vector, dense
+from convexreg.core.arguments import as_vector
+from convexreg.core.data import Data
 from convexreg.core.declaration import Declaration
+from convexreg.core.matrices import dense
 from convexreg.core.types import Array
 
 

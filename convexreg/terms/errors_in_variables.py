@@ -6,8 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from convexreg.core import covariance
+from convexreg.core.arguments import as_floats
 from convexreg.core.atoms import Atom, Square
-from convexreg.core.data import Data, Names, as_floats, dense
+from convexreg.core.data import Data, Names
+from convexreg.core.matrices import dense
 from convexreg.core.types import Array
 from convexreg.terms.base import Loss
 

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import linalg
 
-from convexreg.core.data import dense
 from convexreg.core.declaration import Rule
 from convexreg.core.location import medians
+from convexreg.core.matrices import dense
 from convexreg.core.types import Array
 from convexreg.terms.base import ConcaveLoss
 from convexreg.terms.leverage import Leverage

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from convexreg.core.data import Data, dense
+from convexreg.core.data import Data
 from convexreg.core.declaration import Rule
 from convexreg.core.labels import entry_weights, group_members
+from convexreg.core.matrices import dense
 from convexreg.core.scaling import scaled_design
 from convexreg.core.types import Array
 from convexreg.terms.base import Shrinkage

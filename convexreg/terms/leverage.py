@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse, special
 
-from convexreg.core.data import check_design, check_weights, dense
+from convexreg.core.data import check_design, check_weights
 from convexreg.core.declaration import Rule
 from convexreg.core.location import mads, middle_values
+from convexreg.core.matrices import dense
 from convexreg.core.scatter import squared_distances
 from convexreg.core.types import Array, Matrix
 

@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from convexreg.core import atoms, covariance
+from convexreg.core.arguments import as_floats
 from convexreg.core.atoms import Atom
-from convexreg.core.data import Names, as_floats
+from convexreg.core.data import Names
 from convexreg.core.subproblem import Design
 from convexreg.core.types import Array
 from convexreg.terms.base import Loss, ResidualScale

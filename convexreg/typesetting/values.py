@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from convexreg.core.data import dense
 from convexreg.core.declaration import Declaration, Rule
+from convexreg.core.matrices import dense
 from convexreg.terms.base import ResidualScale
 from convexreg.terms.robust import SFitScale
 

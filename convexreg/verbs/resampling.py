@@ -15,11 +15,12 @@ from convexreg.core.arguments import check_fraction
 from convexreg.core.data import Data, check_data
 from convexreg.core.display import html, text
 from convexreg.core.errors import SolveError
+from convexreg.core.labels import column_labels
 from convexreg.core.parallel import in_batches
 from convexreg.core.types import Array
 from convexreg.fitting.cross_validation import CrossValidation, asks_for_folds
 from convexreg.model import Model, check_model
-from convexreg.results import Fit, Tuning, column_labels
+from convexreg.results import Fit, Tuning
 from convexreg.verbs.solving import fit
 from convexreg.verbs.tuning import tune
 

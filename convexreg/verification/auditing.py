@@ -7,7 +7,8 @@ import pandas as pd
 
 from convexreg import conventions
 from convexreg.conventions.arguments import fitted, library_of
-from convexreg.core.data import check_data, dense
+from convexreg.core.data import check_data
+from convexreg.core.matrices import dense
 from convexreg.verification.verb import verify
 from convexreg.verification.verdict import Verdict
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from convexreg.core.data import dense
 from convexreg.core.errors import SolveError
+from convexreg.core.matrices import dense
 from convexreg.core.subproblem import Solution, Subproblem, Weights
 from convexreg.core.types import Array
 from convexreg.solvers.conic import Cvxpy

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from convexreg.core.data import as_vector
+from convexreg.core.arguments import as_vector, keyed
 from convexreg.core.errors import SolveError
 from convexreg.core.subproblem import Design
 from convexreg.core.types import Array
@@ -118,8 +118,7 @@ def read_claim(task: Task, coef: Any, intercept: Any, decimals: int | None) -> C
         coef = coef.coef
     if isinstance(coef, pd.DataFrame) and 1 in coef.shape:
         coef = coef.squeeze(axis=1 if coef.shape[1] == 1 else 0)
-    if isinstance(coef, pd.Series) and pd.api.types.is_string_dtype(coef.index):
-        coef = coef.to_dict()
+    coef = keyed(coef)
     if isinstance(coef, Mapping):
         # R prints the zeros of a sparse column as dots.
         coef = {name: 0.0 if str(value) == "." else value for name, value in coef.items()}

@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from convexreg.core import atoms
-from convexreg.core.data import dense
+from convexreg.core.matrices import dense
 from convexreg.core.subproblem import Block, Design, Subproblem, Weights, finite
 from convexreg.core.types import Array, Matrix
 from convexreg.verification.conjugates import (

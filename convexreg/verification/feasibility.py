@@ -6,9 +6,9 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from convexreg.core.labels import column_labels
 from convexreg.core.types import Array
 from convexreg.fitting.objective import Objective
-from convexreg.results import column_labels
 from convexreg.terms.constraints import Box, Equality, LinearConstraint
 from convexreg.verification.claim import Claim
 

@@ -9,7 +9,7 @@ from convexreg.core.subproblem import Solution
 from convexreg.core.types import Array
 from convexreg.fitting.errors_in_variables import ErrorsObjective
 from convexreg.fitting.intercepts import candidate
-from convexreg.fitting.loop import Run
+from convexreg.fitting.run import Run
 from convexreg.fitting.task import Task
 from convexreg.solvers.router import Router
 from convexreg.verification.certificate import certified_gap

@@ -8,7 +8,8 @@ iteration finds from a few steps, and any jump that a tie allows. The true objec
 import numpy as np
 
 from convexreg.core.types import Array
-from convexreg.fitting.loop import NOISE, Loop
+from convexreg.fitting.loop import Loop
+from convexreg.fitting.run import NOISE
 
 #: The size of a nudge, in spreads of y.
 NUDGE = 1e-5

@@ -11,8 +11,7 @@ import numpy as np
 from scipy import linalg, optimize, sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-from convexreg.core.covariance import scale_rows
-from convexreg.core.data import dense
+from convexreg.core.matrices import dense, scale_rows
 from convexreg.core.types import Array, Matrix
 from convexreg.verification.conjugates import Function, Kinks, Quadratics
 from convexreg.verification.dual import Dual, rounding

@@ -12,9 +12,10 @@ from sklearn.utils import check_scalar
 
 from convexreg.core.arguments import check_number
 from convexreg.core.data import check_data
+from convexreg.core.labels import column_labels
 from convexreg.fitting.task import Settings, Task
 from convexreg.model import Model
-from convexreg.results import Fit, column_labels
+from convexreg.results import Fit
 from convexreg.verification.claim import Claim, read_claim
 from convexreg.verification.diagnosis import SADDLE, Diagnosis, diagnose
 from convexreg.verification.judgement import judge

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from convexreg.core.atoms import Atom
-from convexreg.core.data import dense
+from convexreg.core.matrices import dense
 from convexreg.core.subproblem import Solution, Weights
 from convexreg.core.types import Array, Matrix
 from convexreg.fitting.errors_in_variables import ErrorsObjective

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse.linalg import svds
 
 from convexreg.core.atoms import Abs, Huber, Square
-from convexreg.core.covariance import scale_rows
+from convexreg.core.matrices import scale_rows
 from convexreg.core.subproblem import Weights
 from convexreg.core.types import Array
 from convexreg.fitting.classic.base import Classic, soft_threshold

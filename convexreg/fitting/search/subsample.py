@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from convexreg.core.data import dense
 from convexreg.core.location import MAD_FACTOR, medians
+from convexreg.core.matrices import dense
 from convexreg.core.subproblem import Design
 from convexreg.core.types import Array, Matrix
 

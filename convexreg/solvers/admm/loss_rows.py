@@ -6,7 +6,7 @@ A composite loss has a row for each level and observation, but Z is never repeat
 import numpy as np
 from scipy import sparse
 
-from convexreg.core.data import dense
+from convexreg.core.matrices import dense
 from convexreg.core.types import Array, Matrix
 
 #: Entries of Z that are copied at a time for a Gram matrix.

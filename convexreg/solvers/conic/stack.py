@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from convexreg.core.atoms import Abs, Atom, Check, Custom, Huber, Pairwise, Ratio, Square
-from convexreg.core.data import dense
+from convexreg.core.matrices import dense
 from convexreg.core.subproblem import Subproblem, Weights
 from convexreg.core.types import Array, Matrix
 from convexreg.solvers.conic.formulation import NonPositive, Quotient, Satisfies, Zero

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from convexreg.core.atoms import Square
-from convexreg.core.data import dense
+from convexreg.core.matrices import dense
 from convexreg.core.subproblem import Subproblem, Weights, side_by_side
 from convexreg.core.types import Array, Matrix
 
