@@ -18,8 +18,8 @@ from convexreg.core.types import Array
 from convexreg.fitting.selection import Information, select
 from convexreg.fitting.task import Settings, Task
 from convexreg.model import Model, check_model
-from convexreg.outliers import bulk_of
 from convexreg.results import Fit
+from convexreg.results.outliers import bulk_of
 
 KINDS = ("replacement", "addition")
 

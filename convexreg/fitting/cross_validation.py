@@ -17,7 +17,8 @@ from convexreg.fitting.run import Run
 from convexreg.fitting.selection import Grid, Scorer
 from convexreg.fitting.task import Settings, Task
 from convexreg.model import Model
-from convexreg.results import Tuning, standard_errors
+from convexreg.results import Tuning
+from convexreg.results.path import standard_errors
 from convexreg.terms.base import Loss
 
 

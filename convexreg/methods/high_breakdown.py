@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from convexreg.methods.conventions import l1, penalty_scale, screen
+from convexreg.methods.arguments import l1, penalty_scale, screen
 from convexreg.model import Model
 from convexreg.terms.adaptive import Adaptive
 from convexreg.terms.divergence import DensityPower, MinimumDistance

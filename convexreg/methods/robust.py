@@ -6,7 +6,7 @@ form, whose result may depend on the units of X and y.
 
 from typing import Any
 
-from convexreg.methods.conventions import l1, penalty_scale
+from convexreg.methods.arguments import l1, penalty_scale
 from convexreg.model import Model
 from convexreg.terms.leverage import Leverage
 from convexreg.terms.losses import (

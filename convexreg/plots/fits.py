@@ -10,7 +10,6 @@ from matplotlib.transforms import Bbox
 
 from convexreg.core.labels import column_labels
 from convexreg.core.types import Array
-from convexreg.outliers import CUTOFF
 from convexreg.plots.style import (
     COLORS,
     GREY,
@@ -24,6 +23,7 @@ from convexreg.plots.style import (
     short,
 )
 from convexreg.results import Fit, Tuning
+from convexreg.results.outliers import CUTOFF
 from convexreg.terms.leverage import robust_distances
 
 
