@@ -10,7 +10,7 @@ import pytest
 from scipy import optimize
 
 import convexreg as cr
-from convexreg.core.subproblem import Solution
+from convexreg.core.solver import Solution
 from convexreg.solvers.router import Router
 from tests import campaign, reference, samples
 from tests.samples import base

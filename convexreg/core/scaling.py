@@ -15,6 +15,7 @@ from convexreg.core.location import mads, medians, typical_size
 from convexreg.core.matrices import dense
 from convexreg.core.subproblem import Design
 from convexreg.core.types import Array, Matrix
+from convexreg.core.vectors import aligned
 
 #: Beyond this size, or its reciprocal, squares of products leave the range of floats.
 LARGEST = 1e70
@@ -41,12 +42,6 @@ class Scaling:
         """One point, as a batch of one."""
         level = np.broadcast_to(intercept - self.offset + coef @ self.center, self.levels)
         return np.concatenate([level, coef * self.scale])[None]
-
-
-def aligned(rows: int, columns: int) -> Array:
-    """An empty matrix that begins at a cache line: a vector load across two takes twice as long."""
-    memory = np.empty(rows * columns + 8)
-    return memory[-memory.ctypes.data % 64 // 8 :][: rows * columns].reshape(rows, columns)
 
 
 def scaled_design(

@@ -18,7 +18,8 @@ from convexreg.core.arguments import as_floats
 from convexreg.core.atoms import Ratio
 from convexreg.core.data import Data
 from convexreg.core.matrices import dense
-from convexreg.core.subproblem import Design, Solution, Subproblem, Weights
+from convexreg.core.solver import Solution
+from convexreg.core.subproblem import Design, Subproblem, Weights
 from convexreg.core.types import Array
 from convexreg.fitting.objective import Objective
 from convexreg.fitting.steps import Tangent

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from convexreg.core.errors import SolveError
 from convexreg.core.excess import excess
-from convexreg.core.subproblem import Solution
+from convexreg.core.solver import Solution
 from convexreg.core.types import Array
 from convexreg.fitting.acceleration import Anderson
 from convexreg.fitting.dispatch import tangent_step

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from convexreg.core.subproblem import Solution
+from convexreg.core.solver import Solution
 from convexreg.core.types import Array
 from convexreg.fitting.objective import Objective
 from convexreg.solvers.router import Router

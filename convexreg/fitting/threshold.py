@@ -14,7 +14,8 @@ from scipy.optimize import brentq
 from convexreg.core.atoms import Abs, Custom, Huber, Power, Square
 from convexreg.core.errors import SolveError
 from convexreg.core.excess import pulled_in
-from convexreg.core.subproblem import Solution, Subproblem, Weights, finite
+from convexreg.core.solver import Solution
+from convexreg.core.subproblem import Subproblem, Weights, finite
 from convexreg.core.types import Array
 from convexreg.solvers.router import Router
 

@@ -12,7 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from convexreg.core.atoms import Abs, Check, Pairwise, Ratio
-from convexreg.core.subproblem import Block, Solution, Solver, Subproblem, Weights
+from convexreg.core.solver import Solution, Solver
+from convexreg.core.subproblem import Block, Subproblem, Weights
 from convexreg.core.types import Array, Matrix
 
 #: Relative singular values that are small enough to matter, yet more than rounding errors.

@@ -11,7 +11,8 @@ from scipy import linalg
 
 from convexreg.core.atoms import Square
 from convexreg.core.matrices import dense, scale_rows
-from convexreg.core.subproblem import Solution, Solver, Subproblem, Weights
+from convexreg.core.solver import Solution, Solver
+from convexreg.core.subproblem import Subproblem, Weights
 from convexreg.core.types import Array
 from convexreg.solvers.squares.stacking import declines_blocks, stack_data, stack_rows
 

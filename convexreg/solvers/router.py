@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from convexreg.core.errors import SolveError
-from convexreg.core.subproblem import Solution, Solver, Subproblem, Weights
+from convexreg.core.solver import Solution, Solver
+from convexreg.core.subproblem import Subproblem, Weights
 from convexreg.core.types import Array
 from convexreg.solvers.admm import Admm
 from convexreg.solvers.conic import BACK_ENDS, Cvxpy

@@ -14,7 +14,8 @@ import numpy as np
 from scipy import sparse
 
 from convexreg.core.atoms import Huber, Ratio, Square
-from convexreg.core.subproblem import Linear, Region, Solution, Solver, Subproblem, Weights
+from convexreg.core.solver import Solution, Solver
+from convexreg.core.subproblem import Linear, Region, Subproblem, Weights
 from convexreg.core.types import Array, Matrix
 
 #: The size below which a column's entries are overlooked.

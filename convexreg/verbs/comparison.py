@@ -15,7 +15,8 @@ from convexreg.core.data import check_data
 from convexreg.core.display import html
 from convexreg.core.errors import SolveError
 from convexreg.core.excess import excess
-from convexreg.core.subproblem import Solution, Subproblem, Weights
+from convexreg.core.solver import Solution
+from convexreg.core.subproblem import Subproblem, Weights
 from convexreg.core.types import Array
 from convexreg.fitting.starts import origins
 from convexreg.fitting.task import Settings, Task

@@ -4,7 +4,8 @@ import numpy as np
 
 from convexreg.core.errors import SolveError
 from convexreg.core.matrices import dense
-from convexreg.core.subproblem import Solution, Subproblem, Weights
+from convexreg.core.solver import Solution
+from convexreg.core.subproblem import Subproblem, Weights
 from convexreg.core.types import Array
 from convexreg.solvers.conic import Cvxpy
 from convexreg.solvers.conic.minimise import Minimiser

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convexreg.core.errors import SolveError
-from convexreg.core.subproblem import Solution
+from convexreg.core.solver import Solution
 from convexreg.core.types import Array
 from convexreg.fitting.errors_in_variables import ErrorsObjective
 from convexreg.fitting.intercepts import candidate

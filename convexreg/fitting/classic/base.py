@@ -6,7 +6,8 @@ import numpy as np
 
 from convexreg.core.atoms import Atom
 from convexreg.core.matrices import dense
-from convexreg.core.subproblem import Solution, Weights
+from convexreg.core.solver import Solution
+from convexreg.core.subproblem import Weights
 from convexreg.core.types import Array, Matrix
 from convexreg.fitting.errors_in_variables import ErrorsObjective
 from convexreg.fitting.objective import Objective

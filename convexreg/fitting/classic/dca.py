@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from convexreg.core.subproblem import Solution, finite
+from convexreg.core.solver import Solution
+from convexreg.core.subproblem import finite
 from convexreg.core.types import Array
 from convexreg.fitting.classic.base import Classic
 

@@ -13,7 +13,7 @@ import numpy as np
 from convexreg.core.jit import kernel, step
 from convexreg.core.robust_scales import m_scale, trim
 from convexreg.core.types import Array
-from convexreg.solvers.squares.columns import add_scaled, inner
+from convexreg.core.vectors import add_scaled, inner
 
 #: What a member's mask of row weights is for: nothing; a squares fit; a least absolute
 #: deviations fit; a step on only some of the rows that the point trusts.

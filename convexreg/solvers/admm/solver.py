@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from convexreg.core.atoms import Abs, Check, Huber, Pairwise, Power, Square
-from convexreg.core.subproblem import Solution, Subproblem, Weights
+from convexreg.core.solver import Solution
+from convexreg.core.subproblem import Subproblem, Weights
 from convexreg.core.types import Array
 from convexreg.solvers.admm.multipliers import MAX_AWAKE, Multipliers
 from convexreg.solvers.admm.splitting import Splitting

@@ -8,7 +8,8 @@ import numpy as np
 
 from convexreg.core.atoms import Check, Custom, CustomTotal, Pairwise, Square
 from convexreg.core.errors import SolveError
-from convexreg.core.subproblem import Solution, Subproblem, Weights
+from convexreg.core.solver import Solution
+from convexreg.core.subproblem import Subproblem, Weights
 from convexreg.core.types import Array
 from convexreg.solvers.conditioning import Conditioned
 from convexreg.solvers.conic.backends import SETTINGS

@@ -10,6 +10,7 @@ from math import inf, sqrt
 
 from convexreg.core.jit import kernel, step
 from convexreg.core.types import Array
+from convexreg.core.vectors import copy, fill, inner
 from convexreg.solvers.groups.extrapolation import accelerate, foresee
 from convexreg.solvers.groups.newton import newton_step, renew
 from convexreg.solvers.groups.state import (
@@ -21,7 +22,6 @@ from convexreg.solvers.groups.state import (
     measure_groups,
     subtract_rows,
 )
-from convexreg.solvers.squares.columns import copy, fill, inner
 
 MAX_SWEEPS = 5000
 #: Multiplications after which the kernel returns, so that Python can be interrupted.

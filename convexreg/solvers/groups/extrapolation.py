@@ -4,8 +4,8 @@ from math import inf, sqrt
 
 from convexreg.core.jit import step
 from convexreg.core.types import Array
+from convexreg.core.vectors import add_scaled, copy, fill, inner
 from convexreg.solvers.groups.state import DEPTH, SECANTS, SWEEPS, State, measure_groups
-from convexreg.solvers.squares.columns import add_scaled, copy, fill, inner
 
 MAX_DEGREE = 6
 

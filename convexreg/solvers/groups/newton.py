@@ -7,6 +7,7 @@ from math import inf, sqrt
 
 from convexreg.core.jit import step
 from convexreg.core.types import Array
+from convexreg.core.vectors import add_scaled, fill, inner
 from convexreg.solvers.groups.state import (
     FACTORED,
     SECANTS,
@@ -15,7 +16,6 @@ from convexreg.solvers.groups.state import (
     measure_groups,
     subtract_rows,
 )
-from convexreg.solvers.squares.columns import add_scaled, fill, inner
 
 #: Curvature that outweighs rounding in the Gram matrix, so that steps stay finite in a flat loss.
 DAMPING = 1e-13

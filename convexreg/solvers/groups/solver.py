@@ -11,7 +11,8 @@ from itertools import pairwise
 import numpy as np
 
 from convexreg.core.atoms import Abs, Square
-from convexreg.core.subproblem import Block, Solution, Solver, Subproblem, Weights, finite
+from convexreg.core.solver import Solution, Solver
+from convexreg.core.subproblem import Block, Subproblem, Weights, finite
 from convexreg.core.types import Array
 from convexreg.solvers.groups.partition import Partition
 from convexreg.solvers.groups.working_set import Frame, WorkingSet

@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from convexreg.core.jit import step
-from convexreg.core.scaling import aligned
 from convexreg.core.types import Array
-from convexreg.solvers.squares.columns import add_scaled
+from convexreg.core.vectors import add_scaled, aligned
 
 #: The secants that Anderson's method keeps.
 DEPTH = 5

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from convexreg.core.scaling import aligned
 from convexreg.core.subproblem import Design
 from convexreg.core.types import Array, Matrix
+from convexreg.core.vectors import aligned
 from convexreg.solvers.groups.descent import descend
 from convexreg.solvers.groups.partition import Partition
 from convexreg.solvers.groups.rotation import find_bases, rotated

@@ -11,7 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from convexreg.core.errors import SolveError
-from convexreg.core.subproblem import Solution, Subproblem, Weights, finite
+from convexreg.core.solver import Solution
+from convexreg.core.subproblem import Subproblem, Weights, finite
 from convexreg.core.types import Array, Matrix
 
 

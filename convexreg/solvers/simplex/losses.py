@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from convexreg.core.subproblem import Region, Solution, Weights
+from convexreg.core.solver import Solution
+from convexreg.core.subproblem import Region, Weights
 from convexreg.core.types import Array
 from convexreg.solvers.simplex.program import NO_NODES, Program, join, make_rows
 from convexreg.solvers.simplex.state import Nodes

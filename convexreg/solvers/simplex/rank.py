@@ -13,7 +13,8 @@ import numpy as np
 from scipy import sparse
 
 from convexreg.core.errors import SolveError
-from convexreg.core.subproblem import Region, Solution, Weights, finite
+from convexreg.core.solver import Solution
+from convexreg.core.subproblem import Region, Weights, finite
 from convexreg.core.types import Array, Matrix
 from convexreg.solvers.simplex.pairs import Pairs, sample_pairs
 from convexreg.solvers.simplex.program import Program, frozen, make_rows

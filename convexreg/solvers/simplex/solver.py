@@ -3,7 +3,8 @@
 import numpy as np
 
 from convexreg.core.atoms import Abs, Check, Pairwise
-from convexreg.core.subproblem import Solution, Solver, Subproblem, Weights
+from convexreg.core.solver import Solution, Solver
+from convexreg.core.subproblem import Subproblem, Weights
 from convexreg.core.types import Array
 from convexreg.solvers.simplex.extras import Extras
 from convexreg.solvers.simplex.losses import AllPairs, Quantiles

@@ -6,7 +6,8 @@ import numpy as np
 
 from convexreg.core.atoms import Huber, Square
 from convexreg.core.errors import SolveError
-from convexreg.core.subproblem import Solution, Solver, Subproblem, Weights, finite
+from convexreg.core.solver import Solution, Solver
+from convexreg.core.subproblem import Subproblem, Weights, finite
 from convexreg.core.types import Array
 from convexreg.solvers.squares import newton, scouting
 from convexreg.solvers.squares.closed_form import is_quadratic

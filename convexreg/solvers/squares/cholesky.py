@@ -11,7 +11,8 @@ import numpy as np
 
 from convexreg.core.jit import step
 from convexreg.core.types import Array
-from convexreg.solvers.squares.columns import Columns, copy, entry, inner
+from convexreg.core.vectors import copy, inner
+from convexreg.solvers.squares.columns import Columns, entry
 
 #: A squared pivot below this share of the terms that cancel in it is taken for rounding.
 DEPENDENT = 1e-13

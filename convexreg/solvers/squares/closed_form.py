@@ -12,7 +12,8 @@ from scipy import linalg, sparse
 from convexreg.core.atoms import Square
 from convexreg.core.errors import SolveError
 from convexreg.core.matrices import dense
-from convexreg.core.subproblem import Linear, Solution, Solver, Subproblem, Weights
+from convexreg.core.solver import Solution, Solver
+from convexreg.core.subproblem import Linear, Subproblem, Weights
 from convexreg.core.types import Array
 from convexreg.solvers.squares.stacking import declines_blocks, stack_data, stack_rows
 

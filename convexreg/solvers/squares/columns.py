@@ -6,6 +6,7 @@ import numpy as np
 
 from convexreg.core.jit import step
 from convexreg.core.types import Array, Matrix
+from convexreg.core.vectors import add_scaled, inner
 
 NO_INDICES = np.empty(0, np.uint32)
 
@@ -30,35 +31,6 @@ def columns_of(Z: Matrix) -> Columns:
     # Unsigned indices spare a test for negative ones at each entry.
     indices = plain(Z.indices.astype(np.int32, copy=False)).view(np.uint32)
     return Columns(plain(Z.data), indices, Z.indptr.astype(np.int64), False)
-
-
-@step
-def inner(a: Array, b: Array) -> float:
-    """The inner product over the length of ``a``."""
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
-@step
-def add_scaled(out: Array, scale: float, a: Array) -> None:
-    """Add ``scale * a`` over the length of ``out``."""
-    for i in range(len(out)):
-        out[i] += scale * a[i]
-
-
-@step
-def copy(out: Array, a: Array) -> None:
-    """Copy over the length of ``out``."""
-    for i in range(len(out)):
-        out[i] = a[i]
-
-
-@step
-def fill(out: Array, value: float) -> None:
-    for i in range(len(out)):
-        out[i] = value
 
 
 @step

@@ -3,14 +3,11 @@
 import numpy as np
 
 from convexreg.core.jit import step
+from convexreg.core.vectors import copy
 from convexreg.solvers.squares.cholesky import (
     Factor,
 )
-from convexreg.solvers.squares.columns import (
-    add_columns,
-    copy,
-    dot,
-)
+from convexreg.solvers.squares.columns import add_columns, dot
 from convexreg.solvers.squares.gram import Gram
 from convexreg.solvers.squares.state import Point
 from convexreg.solvers.squares.terms import (

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from convexreg.core.jit import step
-from convexreg.core.scaling import aligned
 from convexreg.core.types import Array
-from convexreg.solvers.squares.columns import Columns, add_scaled, dot, entry, fill, scatter
+from convexreg.core.vectors import add_scaled, aligned, fill
+from convexreg.solvers.squares.columns import Columns, dot, entry, scatter
 
 #: Rows in a strip of a dense product, which then stays in the cache.
 STRIP = 1024

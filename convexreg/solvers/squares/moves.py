@@ -4,19 +4,14 @@ import numpy as np
 
 from convexreg.core.jit import step
 from convexreg.core.types import Array
+from convexreg.core.vectors import add_scaled, copy, fill, inner
 from convexreg.solvers.squares.cholesky import (
     Factor,
     deactivate,
     solve_lower,
     solve_upper,
 )
-from convexreg.solvers.squares.columns import (
-    add_columns,
-    add_scaled,
-    copy,
-    fill,
-    inner,
-)
+from convexreg.solvers.squares.columns import add_columns
 from convexreg.solvers.squares.gram import Gram
 from convexreg.solvers.squares.state import BLOCKED, MOVED, STUCK, UNBOUNDED, Point
 from convexreg.solvers.squares.terms import (

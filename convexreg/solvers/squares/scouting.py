@@ -14,8 +14,8 @@ import numpy as np
 
 from convexreg.core.jit import kernel, step
 from convexreg.core.types import Array
+from convexreg.core.vectors import inner
 from convexreg.solvers.squares.cholesky import Factor, solve_lower, solve_upper
-from convexreg.solvers.squares.columns import inner
 from convexreg.solvers.squares.curves import Curves, look_up
 from convexreg.solvers.squares.gradient import measure_loss
 from convexreg.solvers.squares.newton import adopt, minimise

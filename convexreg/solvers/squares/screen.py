@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from convexreg.core.jit import step
-from convexreg.core.scaling import aligned
 from convexreg.core.types import Array
-from convexreg.solvers.squares.columns import Columns, add_scaled, copy, dot, fill, inner
+from convexreg.core.vectors import add_scaled, aligned, copy, fill, inner
+from convexreg.solvers.squares.columns import Columns, dot
 
 MOST_DIRECTIONS = 12
 
