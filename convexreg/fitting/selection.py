@@ -1,7 +1,7 @@
 """Choosing among the fits on a grid, which grows while the choice sits at its small end."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from convexreg.fitting.grid import crossed
 from convexreg.fitting.loop import Loop
 from convexreg.fitting.run import Run
 from convexreg.results import Tuning
+
+if TYPE_CHECKING:
+    from convexreg.fitting.task import Task
 
 #: How often a grid may grow, each time by half of its first length.
 EXTENSIONS = 4
@@ -39,7 +42,7 @@ class Scorer:
 
     name: str
 
-    def table(self, task: Any, alphas: Array, run: Run) -> Array:
+    def table(self, task: "Task", alphas: Array, run: Run) -> Array:
         raise NotImplementedError
 
     def scores(self, table: Array) -> Array:
@@ -70,7 +73,7 @@ class Information(Scorer):
     #: The coefficients of the strong effects, which the choice must keep if any fit does.
     effects: Array | None = field(default=None, init=False)
 
-    def table(self, task: Any, alphas: Array, run: Run) -> Array:
+    def table(self, task: "Task", alphas: Array, run: Run) -> Array:
         objective = task.objective
         df = degrees_of_freedom(objective, run, task.strengths_at(alphas))
         scores = information(objective, run, df, self.name, task.s_scale)
@@ -102,7 +105,7 @@ class Information(Scorer):
         tuning.at_cap = bool(table[:, 3].any() and df[chosen] >= df[considered].max(initial=0))
 
 
-def select(task: Any, scorer: Scorer, grid: Grid) -> Tuning:
+def select(task: "Task", scorer: Scorer, grid: Grid) -> Tuning:
     """Tune a `Task`."""
     alphas, axes = grid.alphas, grid.axes
     run = task.follow(grid)

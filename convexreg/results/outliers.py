@@ -1,6 +1,6 @@
 """What a fit made of each of its rows: how much weight it gave it, and whether it lies far out."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -8,6 +8,9 @@ from convexreg.core import atoms
 from convexreg.core.location import mads, weighted_median
 from convexreg.core.types import Array
 from convexreg.terms.base import ConcaveLoss, ConcaveVectorLoss, Loss
+
+if TYPE_CHECKING:
+    from convexreg.results.fit import Fit
 
 #: A residual this many scales from the median is an outlier, as 1.2% of normal errors are.
 CUTOFF = 2.5
@@ -23,7 +26,7 @@ class Bulk(NamedTuple):
         return np.abs(residuals - self.center) / self.scale
 
 
-def standardized_residuals(fit: Any) -> Array:
+def standardized_residuals(fit: "Fit") -> Array:
     """Each residual's signed distance from the bulk, in robust scales."""
     variances = fit.model.loss.residual_variances(fit.coef, fit.feature_names)
     residuals = fit.residuals / np.sqrt(variances / np.median(variances))
@@ -31,7 +34,7 @@ def standardized_residuals(fit: Any) -> Array:
     return (residuals - bulk.center) / bulk.scale
 
 
-def final_weights(fit: Any) -> Array:
+def final_weights(fit: "Fit") -> Array:
     """The loss's weights ψ(r)/r times the model's own, with 1 for full weight."""
     n, rows = len(fit.weights), np.flatnonzero(fit.weights)
     loss, residuals = fit.model.loss.take(rows, n), fit.residuals[rows]
@@ -74,7 +77,7 @@ def _convex_weights(loss: Loss, residuals: Array, bulk: Bulk) -> Array:
     return ratio.clip(0, 1).round(9)
 
 
-def bulk_of(fit: Any, residuals: Array) -> Bulk:
+def bulk_of(fit: "Fit", residuals: Array) -> Bulk:
     """The median and the MAD, taken again without the rows that they show to be far out."""
     floor = 1e-7 * fit.spread + 1e-14 * np.abs(fit.intercept).max()
     counted = fit.sample_weight > 0

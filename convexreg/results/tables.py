@@ -1,17 +1,21 @@
 """What a notebook shows of a fit, a path and a tuning."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from convexreg.core.display import html
 
+if TYPE_CHECKING:
+    from convexreg.results.fit import Fit
+    from convexreg.results.path import Path, Tuning
+
 #: With more coefficients than this, a table leaves out the zeros.
 SHOWN = 12
 
 
-def fit_html(fit: Any, opening: str = "Fit") -> str:
+def fit_html(fit: "Fit", opening: str = "Fit") -> str:
     table = fit.summary()
     if len(fit.coef) > SHOWN:
         table = table[table["selected"].to_numpy()]
@@ -22,13 +26,13 @@ def fit_html(fit: Any, opening: str = "Fit") -> str:
     return html(title, table[["coef"]])
 
 
-def tuning_html(tuning: Any) -> str:
+def tuning_html(tuning: "Tuning") -> str:
     alpha = ", ".join(f"{alpha:.4g}" for alpha in np.ravel(tuning.alpha))
     cap = " (at the cap on the model's size)" if tuning.at_cap else ""
     return fit_html(tuning.best, f"Strength {alpha} by {tuning.criterion.upper()}{cap}")
 
 
-def path_html(path: Any, labels: list[Any]) -> str:
+def path_html(path: "Path", labels: list[Any]) -> str:
     """The path's ends, and the strengths at which the selection changes."""
     live = path.coefs != 0
     changes = np.diff(live.astype(int), axis=0, prepend=0)
