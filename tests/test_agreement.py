@@ -152,3 +152,10 @@ def test_a_constraint_may_have_variables_of_its_own():
     model = cr.Model(cr.Squared(), None, [budget])
     assert np.abs(cr.fit(model, X, y).coef).sum() == pytest.approx(1)
     assert cr.crosscheck(model, X, y).table["subproblem_excess"].max() < 1e-7
+
+
+def test_fused_entries_at_rounding_cost_nothing_under_a_vertical_penalty():
+    X, y, _ = base(0, p=3)
+    model = cr.Model(cr.Squared(), cr.Bridge(1.0, 0.1, operator=differences(3)))
+    fused = cr.objective(model, X, y, [0.3, 0.1 + 0.2, 0.3])
+    assert fused == pytest.approx(cr.objective(cr.Model(cr.Squared()), X, y, [0.3] * 3))

@@ -50,6 +50,8 @@ class Placed:
 
     #: A size at which to take the first tangent of a penalty that is vertical at zero.
     typical: float = 1.0
+    #: That of y, and so of θ.
+    spread: float = 0.0
 
     def _apply(self, method: str, t: Array, alpha: Array, weights: Array | float) -> list[Array]:
         """Call a method of the term, which need not be defined at a strength of zero."""
@@ -137,7 +139,12 @@ class Mapped(Placed):
         return self.term.atoms()
 
     def sizes(self, theta: Array) -> Array:
-        return np.abs(self.shape.entries(theta[:, self.levels :]))
+        slopes = theta[:, self.levels :]
+        t = np.abs(self.shape.entries(slopes))
+        if self.shape.groups is None and not self.term.convex:
+            # An operator's zeros are rounding errors, which a vertical tangent would blow up.
+            t[t <= 1e-12 * (abs(self.shape.matrix) @ (np.abs(slopes).T + self.spread)).T] = 0
+        return t
 
     def tangent(self, theta: Array | None, alpha: Array) -> list[Array]:
         t = None if theta is None or self.term.convex else self.sizes(theta)
@@ -204,5 +211,6 @@ def place(
             placed = kind(term, multiple, each, Block(Abs(), matrix), levels)
         placed.held = held
     if not term.convex:
+        placed.spread = spread
         placed.typical = spread * float(np.exp(np.log(factors).mean()))
     return placed

@@ -148,7 +148,7 @@ class Scaled:
                 atom = Huber(np.minimum(atom.delta / size, np.sqrt(2 * CAP / weights)))
             case Square() | Power():
                 degree = atom.q if isinstance(atom, Power) else 2
-                unit = np.minimum(size, (cost / weights) ** (1 / degree))
+                unit = np.minimum(size, (cost / np.maximum(weights, 1e-200 * cost)) ** (1 / degree))
                 self.units[rows] = term.per_row(unit)
                 weights = weights * unit**degree / cost
             case Quotient():
