@@ -1,5 +1,6 @@
 """What convexreg alone costs: start-up, memory, and time at scale. Each runs in a new process."""
 
+import compileall
 import multiprocessing
 import os
 import subprocess
@@ -29,6 +30,8 @@ cr.fit(cr.Model(cr.{}, cr.L1(0.1)), X[:, 1:], X[:, 0] + X[:, 1])
 
 def startup(options: Namespace) -> Table:
     """Import and fit, first with an empty Numba cache and then with the cache that this left."""
+    # pip does this at installation, as it did for the libraries that the goal refers to.
+    compileall.compile_dir(Path(cr.__file__).parent, quiet=1)
     imports = min(_script_seconds("import cvxpy, sklearn.linear_model, numba") for _ in range(3))
     rows: list[Row] = [{"script": "import cvxpy, sklearn.linear_model, numba", "s": imports}]
     for name, loss in [("lasso", "Squared()"), ("median lasso", "Quantile(0.5)")]:
