@@ -74,8 +74,10 @@ def orthogonal_basis(problem: Subproblem, bare: Array) -> Array | None:
     design = problem.design
     if not 1 < len(bare) < len(design.y):
         return None
-    columns = bare - design.levels + 1
-    _, values, directions = np.linalg.svd(np.linalg.qr(design.Z[:, columns], "r"))
+    Z = design.Z[:, bare - design.levels + 1]
+    # Only a row of next to no weight can be this large, and it would make all the rest look weak.
+    Z /= np.maximum(np.abs(Z).max(axis=1, keepdims=True) / (2 * np.sqrt(len(Z))), 1)
+    _, values, directions = np.linalg.svd(np.linalg.qr(Z, "r"))
     is_real = values > WEAK[0] * values[0]
     if not (is_real & (values < WEAK[1] * values[0])).any():
         return None
