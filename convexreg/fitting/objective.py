@@ -82,8 +82,9 @@ class Objective:
         ties = (np.abs(R) * root > 1e7).sum(axis=1) > 1
         if ties.any() or np.abs(r).max() * root > 1e11 * self.raw.spread:
             raise ValueError(
-                "Prior: cov is so small that the data are lost in rounding beside it. "
-                "State an exact belief as Equality(R, r)."
+                f"Prior: cov is so small beside noise_var={prior.noise_var:.3g} that the data are "
+                "lost in rounding. State an exact belief as Equality(R, r). If an outlier in y has "
+                "inflated noise_var, give it a value or use a robust loss."
             )
         return Block(Square(), R, r), weights
 
