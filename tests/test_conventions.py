@@ -129,7 +129,7 @@ def test_audit_refuses_what_it_does_not_know():
         cr.audit(sk.Lasso(), X, y)
     with pytest.raises(ValueError, match="jitter"):
         cr.audit(sk.LassoLars(jitter=0.1).fit(X, y), X, y)
-    with pytest.raises(ValueError, match="12 coefficients"):
+    with pytest.raises(ValueError, match="one response"):
         cr.audit(sk.Ridge().fit(X, np.column_stack([y, y])), X, y)
     frame = pd.DataFrame(X, columns=list("abcdef"))
     with pytest.raises(ValueError, match="was fitted on"):

@@ -42,10 +42,30 @@ class Data:
 
     def per_column(self, value: Any, argument: str, default: float | None = None) -> Array:
         """A float for each column, from a number, a sequence, or a mapping from column names."""
-        value = keyed(value)
+        value = self.labelled(value, argument)
         if isinstance(value, Mapping):
             value = self.by_name(value, argument, default)
         return as_vector(value, self.p, argument, "column of X")
+
+    def labelled(self, value: Any, argument: str) -> Any:
+        """A Series that is indexed by column names as a dict, and anything else as it is."""
+        if not isinstance(value, pd.Series):
+            return value
+        index = value.index
+        # Columns may be named by numbers, but the default index names nothing.
+        is_named = index.isin(self.names or ()).all() and not index.equals(pd.RangeIndex(self.p))
+        found = value.to_dict() if is_named else keyed(value)
+        if isinstance(found, Mapping) and index.has_duplicates:
+            raise ValueError(f"{argument} names {list(index[index.duplicated()])} more than once.")
+        return found
+
+    def in_order(self, values: Array, names: Names) -> Array:
+        """The values of the columns ``names``, reordered if X has just those in another order."""
+        if names is None or self.names is None or len(names) != self.p:
+            return values
+        places = {name: place for place, name in enumerate(names)}
+        is_same = len(places) == self.p and places.keys() == set(self.names)
+        return values[[places[name] for name in self.names]] if is_same else values
 
     def by_name(self, mapping: Mapping[Any, Any], argument: str, default: Any) -> list[Any]:
         """A mapping's entries in the columns' order. Without names, the keys are positions."""

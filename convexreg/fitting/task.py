@@ -105,7 +105,8 @@ class Task:
         if isinstance(coef, Fit):
             own = np.ravel(coef.intercept)
             central = own[coef.model.loss.central_level]
-            coef, intercept = coef.coef, own if len(own) == levels else central
+            coef = self.data.in_order(coef.coef, coef.feature_names)
+            intercept = own if len(own) == levels else central
             intercept = intercept if self.model.fit_intercept else 0.0
         coef = self.data.per_column(coef, argument, 0.0)
         if intercept is not None:

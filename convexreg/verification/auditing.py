@@ -46,6 +46,7 @@ def audit(estimator: Any, X: Any, y: Any, *, tol: float = 1e-6, **arguments: Any
     """
     library, name = library_of(estimator), type(estimator).__name__
     if library == "statsmodels":
+        _check_arguments(conventions.statsmodels, name, arguments)
         model = conventions.statsmodels(estimator, **arguments)
         return verify(model, _exog(estimator.model, X, y), y, np.asarray(estimator.params), tol=tol)
     if hasattr(estimator, "best_estimator_"):
@@ -57,7 +58,11 @@ def audit(estimator: Any, X: Any, y: Any, *, tol: float = 1e-6, **arguments: Any
             f"audit knows the estimators of scikit-learn, skglm, asgl and statsmodels, and {name} "
             f"is from {library}. Declare its model, and use verify."
         )
-    model = _READERS[library](estimator, X, y, **arguments)
+    reader = _READERS[library]
+    _check_arguments(reader, name, arguments)
+    if library == "sklearn" and len(np.atleast_2d(getattr(estimator, "coef_", 0))) > 1:
+        raise ValueError(f"{name} has several rows of coefficients, and audit takes one response.")
+    model = reader(estimator, X, y, **arguments)
     coef, data = np.ravel(fitted(estimator, "coef_")), check_data(X, y)
     if len(coef) != data.p:
         raise ValueError(f"{name} has {len(coef)} coefficients, but X has {data.p} columns.")
@@ -65,6 +70,12 @@ def audit(estimator: Any, X: Any, y: Any, *, tol: float = 1e-6, **arguments: Any
     if names is not None and data.names is not None and tuple(names) != data.names:
         raise ValueError(f"{name} was fitted on {list(names)}, but X has {list(data.names)}.")
     return verify(model, X, y, coef, np.ravel(estimator.intercept_), tol=tol)
+
+
+def _check_arguments(reader: Any, name: str, arguments: dict[str, Any]) -> None:
+    known = list(reader.__kwdefaults__ or ())
+    if unknown := [key for key in arguments if key not in known]:
+        raise TypeError(f"For {name}, audit takes the keywords {['tol', *known]}, not {unknown}.")
 
 
 def _exog(source: Any, X: Any, y: Any) -> pd.DataFrame:

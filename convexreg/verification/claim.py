@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from convexreg.core.arguments import as_vector, keyed
+from convexreg.core.arguments import as_vector
 from convexreg.core.errors import SolveError
 from convexreg.core.subproblem import Design
 from convexreg.core.types import Array
@@ -21,6 +21,8 @@ from convexreg.solvers.router import Router
 
 #: What R, statsmodels and `Fit.summary` call the intercept.
 INTERCEPT_NAMES = ("(Intercept)", "Intercept", "intercept", "const")
+#: An answer whose effect is this many times the size of y has diverged; its powers may overflow.
+DIVERGED = 1e50
 
 
 @dataclass(frozen=True)
@@ -115,10 +117,10 @@ def read_claim(task: Task, coef: Any, intercept: Any, decimals: int | None) -> C
     if isinstance(coef, Fit):
         if intercept is None and np.size(coef.intercept) == levels:
             intercept = coef.intercept
-        coef = coef.coef
+        coef = data.in_order(coef.coef, coef.feature_names)
     if isinstance(coef, pd.DataFrame) and 1 in coef.shape:
         coef = coef.squeeze(axis=1 if coef.shape[1] == 1 else 0)
-    coef = keyed(coef)
+    coef = data.labelled(coef, "coef")
     if isinstance(coef, Mapping):
         # R prints the zeros of a sparse column as dots.
         coef = {name: 0.0 if str(value) == "." else value for name, value in coef.items()}
@@ -137,5 +139,10 @@ def read_claim(task: Task, coef: Any, intercept: Any, decimals: int | None) -> C
         intercept = as_vector(intercept, levels, "intercept", "level").copy()
     if not (np.isfinite(coef).all() and (intercept is None or np.isfinite(intercept).all())):
         raise ValueError("coef and the intercept must be finite.")
+    most = DIVERGED * max(float(np.abs(data.y).max()), task.objective.raw.spread)
+    if (np.abs(coef) / most * task.objective.scaling.scale > 1).any() or (
+        intercept is not None and np.abs(intercept).max() > most
+    ):
+        raise ValueError(f"coef or the intercept has diverged, to over {DIVERGED:g} times y.")
     claim = Claim(coef, intercept)
     return claim if decimals is None else claim.rounded(decimals)

@@ -16,6 +16,8 @@ from convexreg.verification.variants import Variant, variants
 
 #: The largest gap that another solver is taken to leave on its own problem.
 SLOPPY = 1e-4
+#: The multiple of the strengths that stands for no penalty.
+NIL = 1e-15
 
 
 class Diagnosis(NamedTuple):
@@ -52,6 +54,12 @@ def _explanations(
     for hypothesis in hypotheses:
         if hypothesis.variant.cause:
             yield hypothesis, hypothesis.first, None
+    if not hypotheses or not hypotheses[0].claim.coef.any():
+        # All large strengths give zeros, so no factor or second mistake can be told from them.
+        for hypothesis in hypotheses[:1]:
+            if hypothesis.task.strengths.any():
+                yield hypothesis, hypothesis.search(), None
+        return
     for hypothesis in hypotheses:
         if not hypothesis.task.strengths.any():
             continue
@@ -70,12 +78,14 @@ def _explanations(
             yield hypothesis, hypothesis.trial(factors[name]), name
         # With a free strength, some variant or other fits one or two coefficients by chance.
         if not hypothesis.variant.cause or np.count_nonzero(hypothesis.claim.coef) > 2:
+            if best.multiple < 1e-4 and (free := hypothesis.trial(NIL)).gap <= max(best.gap, EXACT):
+                best = free
             unnamed.append((hypothesis, best, None))
     yield from unnamed
 
 
 def diagnose(model: Model, data: Data, claim: Claim, tol: float) -> Diagnosis:
-    """For a bound model on its counted data, and a claim that is no minimum."""
+    """For a bound model on its data, and a claim that is no minimum."""
     try:
         declared = Hypothesis(Variant(model, data, claim), tol)
         if declared.is_feasible and not model.convex and declared.first.gap <= 1e-4 * tol:
@@ -91,7 +101,7 @@ def diagnose(model: Model, data: Data, claim: Claim, tol: float) -> Diagnosis:
 
 
 def _diagnose(declared: Hypothesis, tol: float) -> Diagnosis:
-    model, data, claim = declared.variant[:3]
+    (model, data, claim), objective = declared.variant[:3], declared.task.objective
     # The other solver was not exact either, but a reason must remove nearly all of the gap: as a
     # share, and outright, since a larger objective makes any gap look small.
     enough, most, is_intercept = SLOPPY, np.inf, False
@@ -102,10 +112,10 @@ def _diagnose(declared: Hypothesis, tol: float) -> Diagnosis:
         if claim.intercept is not None and model.fit_intercept:
             slopes = Hypothesis(Variant(model, data, replace(claim, intercept=None)), tol)
             is_intercept = slopes.first.gap <= enough
-    others = (Hypothesis(variant, tol) for variant in variants(declared.task.objective, claim))
+    others = (Hypothesis(variant, tol) for variant in variants(declared.variant, objective))
     hypotheses = [each for each in (declared, *others) if each.is_feasible]
     found = None
-    for hypothesis, trial, factor in _explanations(hypotheses, data.n, enough):
+    for hypothesis, trial, factor in _explanations(hypotheses, objective.data.n, enough):
         if trial.gap <= enough and trial.gap * trial.scale <= most:
             # A later, less simple one must be much closer to count.
             found, enough = (hypothesis, trial, factor), 1e-3 * trial.gap
@@ -117,7 +127,7 @@ def _diagnose(declared: Hypothesis, tol: float) -> Diagnosis:
         return WRONG_INTERCEPT if claim.intercept.any() else NO_INTERCEPT
     if found is None:
         return STOPPED if declared.is_feasible else Diagnosis()
-    diagnosis = _worded(*found, declared.task.strengths[0], data.n)
+    diagnosis = _worded(*found, declared.task.strengths[0], objective.data.n)
     if "missing intercept" in diagnosis.causes:
         # Nothing tells a missing intercept from one that its penalty has set to zero.
         twins = (each for each in hypotheses if each.variant.cause == "penalised intercept")
@@ -136,11 +146,17 @@ def _worded(
     causes, words = ([variant.cause], [variant.words]) if variant.cause else ([], [])
     implied: Any = None
     if trial.multiple != 1:
-        implied = tuple((trial.multiple * alphas).tolist())
+        multiple = trial.multiple if trial.multiple > NIL else 0.0
+        implied = tuple((multiple * alphas).tolist())
         shown = ", ".join(f"{alpha:.6g}" for alpha in implied)
         implied = implied[0] if len(implied) == 1 else implied
         times = factor or f"{trial.multiple:.4g}"
         rows = f" (n = {n})" if "n" in (factor or "") else ""
         causes.append("strength")
-        words.append(f"at alpha = {shown}, a factor of {times} from the declared strength{rows}")
+        how = f"a factor of {times} from the declared strength{rows}"
+        if not multiple:
+            how = "with no penalty"
+        elif multiple > 1 and not variant.claim.coef.any():
+            how = "and at any other strength large enough to zero every coefficient"
+        words.append(f"at alpha = {shown}, {how}")
     return Diagnosis(tuple(causes), f"It is the answer {' and '.join(words)}.", implied, factor)

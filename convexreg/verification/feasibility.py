@@ -80,21 +80,22 @@ def _linear(
 
 
 def _function(function: Any, coef: Array, slack: Array, tol: float) -> Iterator[str]:
-    def constraints(point: Array) -> list[Any]:
-        found = function(cp.Constant(point))
+    def constraints(point: cp.Expression) -> list[Any]:
+        found = function(point)
         return list(found) if isinstance(found, list | tuple) else [found]
 
     name = getattr(function, "__name__", repr(function))
-    here = constraints(coef)
+    here = constraints(cp.Constant(coef))
     if any(constraint.variables() for constraint in here):
         # The function has unknowns of its own: is there a point nearby for which they exist?
         move = cp.Variable(len(coef))
-        found = function(coef + cp.multiply(slack / tol, move))
-        problem = cp.Problem(cp.Minimize(cp.norm(move, "inf")), list(found))
+        found = constraints(coef + cp.multiply(slack / tol, move))
+        problem = cp.Problem(cp.Minimize(cp.norm(move, "inf")), found)
         if not problem.solve(cp.CLARABEL) <= tol:
             yield f"The constraint function {name} is not met."
         return
-    for k, (constraint, nudged) in enumerate(zip(here, constraints(coef + slack), strict=True)):
+    there = constraints(cp.Constant(coef + slack))
+    for k, (constraint, nudged) in enumerate(zip(here, there, strict=True)):
         with np.errstate(all="ignore"):
             sides = [(a.value, b.value) for a, b in zip(constraint.args, nudged.args, strict=True)]
             allowed = max(np.max(tol * np.abs(a) + np.abs(b - a)) for a, b in sides)

@@ -32,8 +32,9 @@ class Variant(NamedTuple):
     words: str = ""
 
 
-def variants(objective: Objective, claim: Claim) -> Iterator[Variant]:
-    """The likely mistakes first."""
+def variants(declared: Variant, objective: Objective) -> Iterator[Variant]:
+    """The likely mistakes first. ``objective`` is the declared one, on the rows that count."""
+    claim = declared.claim
     model, data, loss = objective.model, objective.data, objective.model.loss
     is_zero = claim.intercept is None or (abs(claim.intercept) <= claim.intercept_margin).all()
     if model.fit_intercept and is_zero and not loss.ignores_shift:
@@ -59,9 +60,11 @@ def variants(objective: Objective, claim: Claim) -> Iterator[Variant]:
         if has_one and not isinstance(loss, ErrorsInVariables):
             yield _penalised_intercept(model, data, claim)
     yield _standardised_coefficients(objective, claim)
-    if np.ptp(data.weights):
-        equal = replace(data, weights=np.full(data.n, 1 / data.n))
-        yield Variant(model, equal, claim, "ignored weights", "without the row weights")
+    if (rows := declared.data.n) > data.n or np.ptp(data.weights):
+        # Who ignores the weights also counts the rows of weight zero.
+        equal = replace(declared.data, weights=np.full(rows, 1 / rows))
+        plain = declared.model.unchecked(row_weights=None)
+        yield Variant(plain, equal, claim, "ignored weights", "without the row weights")
     if model.constraints:
         free = model.unchecked(constraints=())
         yield Variant(free, data, claim, "ignored constraints", "without the constraints")

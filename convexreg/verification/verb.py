@@ -83,8 +83,8 @@ def verify(
         zero, nonzero = _wrong_support(task, claim, better)
     if found.status in ("improvable", "infeasible") and not found.is_saddle:
         # The caller may change the arrays before the reason is read.
-        data = replace(objective.data, X=objective.data.X.copy(), y=objective.data.y.copy())
-        diagnosis = partial(diagnose, objective.model, data, claim, tol)
+        data = replace(task.data, X=task.data.X.copy(), y=task.data.y.copy())
+        diagnosis = partial(diagnose, task.model, data, claim, tol)
     return Verdict(
         found.status, value, found.gap, better, zero, nonzero, found.broken, task.model, diagnosis
     )
