@@ -76,3 +76,18 @@ def test_audit_names_what_it_cannot_take():
         cr.audit(linear_model.Ridge().fit(X, np.column_stack([y, y])), X, y)
     with pytest.raises(TypeError, match=r"'sample_weight'\], not \['weights'\]"):
         cr.audit(THEIRS, X, y, weights=np.ones(40))
+
+
+def test_an_unpenalised_answer_is_not_blamed_on_two_mistakes():
+    # A column in small units makes even 1/(2n) of the strength count, unless it is standardised.
+    wide_apart = X * [1, 1, 1e-4, 1]
+    theirs = linear_model.QuantileRegressor(quantile=0.25, alpha=0).fit(wide_apart, y)
+    model = cr.Model(cr.Quantile(0.25), cr.L1(0.02))
+    verdict = cr.verify(model, wide_apart, y, theirs.coef_, theirs.intercept_)
+    assert (verdict.causes, verdict.implied_alpha) == (("strength",), 0)
+
+
+def test_the_battery_has_a_column_for_each_error_variance():
+    model = cr.Model(cr.ErrorsInVariables([0.1, 0.2, 0.1, 0.1], 1.0))
+    table = cr.testing.check_solver(cr.fit, model, kinds=["plain"])
+    assert set(table["columns"]) == {4}

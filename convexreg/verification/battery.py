@@ -86,4 +86,5 @@ def fixed_columns(model: Model) -> int | None:
             value: Any = getattr(term, name, None)
             if shape := np.shape(value):
                 return shape[-1]
-    return None
+    shape = np.shape(getattr(model.loss, "x_var", ()))
+    return shape[0] if len(shape) == 1 and shape[0] else None

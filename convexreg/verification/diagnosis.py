@@ -76,10 +76,12 @@ def _explanations(
         sides = names[max(place - 1, 0) : place + 1] if is_convex else []
         for name in sorted(sides, key=lambda name: abs(np.log(factors[name]))):
             yield hypothesis, hypothesis.trial(factors[name]), name
+        # Without its penalty a wide problem is slow to solve, so there the search must lead to it.
+        is_weak = best.multiple < (1 if hypothesis.task.data.p < n else 1e-4)
+        if is_weak and (free := hypothesis.trial(NIL)).gap <= max(2 * best.gap, EXACT):
+            yield hypothesis, free, None
         # With a free strength, some variant or other fits one or two coefficients by chance.
         if not hypothesis.variant.cause or np.count_nonzero(hypothesis.claim.coef) > 2:
-            if best.multiple < 1e-4 and (free := hypothesis.trial(NIL)).gap <= max(best.gap, EXACT):
-                best = free
             unnamed.append((hypothesis, best, None))
     yield from unnamed
 
