@@ -251,3 +251,13 @@ def test_in_the_simulation_the_right_structure_gives_the_oracles_fit():
     right = scores[scores["exactly right"] == 1]
     assert len(right)
     np.testing.assert_allclose(right["RASE"], right["oracle RASE"], rtol=0.05)
+
+
+def test_rounding_does_not_make_a_zero_function_constant():
+    rng = np.random.default_rng(0)
+    u, X = rng.uniform(size=150), rng.normal(size=(150, 3))
+    y = 4 * u * X[:, 0] - X[:, 1] + rng.standard_t(3, 150) / 2
+    data = np.column_stack([X, u]), y, rng.integers(0, 3, 150)
+    for solver in "auto", "cvxpy":
+        estimator = cr.VaryingCoefficient(3, cr.Squared(), knots=1, alphas=[0.2], solver=solver)
+        assert estimator.fit(*data).structure_[2] == "zero"

@@ -96,12 +96,14 @@ class Multipliers:
         """
         state = self.state
         solved, theta = state.theta, state.theta.copy()
-        pinned = self.snap(theta, 1e-8 * max(np.abs(theta).max(), 1.0))
+        dust = 1e-8 * max(np.abs(theta).max(), 1.0)
+        pinned = self.snap(theta, dust)
         if np.array_equal(solved, theta):
             return
         multipliers, state.theta = state.u.copy(), theta
         state.set_awake(~pinned)
-        if not self.iterate(tol):
+        # Under nested groups a sleeper can wake again, only to end as dust once more.
+        if not self.iterate(tol, (dust, 0.0)):
             state.theta, state.u = solved, multipliers
 
     def snap(self, theta: Array, dust: float = 0.0, responding: bool = False) -> Array:
@@ -131,8 +133,8 @@ class Multipliers:
         objective += max(1e-7 ** degree(splitting.problem.loss), 1e-20)
         return Scales(point, objective, ROUNDING * noise * sqrt(len(theta)))
 
-    def iterate(self, tol: float) -> bool:
-        """Run rounds until one is certified."""
+    def iterate(self, tol: float, dusts: tuple[float, ...] = (0.0,)) -> bool:
+        """Run rounds until one is certified, with the first of the ``dusts`` that allows it."""
         state = self.state
         state.refresh()
         # The last member's multipliers foretell most of the coordinates that this one needs.
@@ -145,7 +147,8 @@ class Multipliers:
             residual = (state.response.dual - state.u) / state.sigma
             state.u[:] = state.response.dual
             gradient, allowed = self.full_gradient(), scales.gradient(tol)
-            if sqrt(gradient @ gradient) <= allowed and self.certify(residual, scales, tol):
+            certified = (self.certify(residual, scales, tol, dust) for dust in dusts)
+            if sqrt(gradient @ gradient) <= allowed and any(certified):
                 return True
             self.check_feasible(scales)
             if len(state.awake) == MAX_AWAKE:
@@ -205,12 +208,12 @@ class Multipliers:
         state.set_awake(awake)
         return True
 
-    def certify(self, residual: Array, scales: Scales, tol: float) -> bool:
+    def certify(self, residual: Array, scales: Scales, tol: float, dust: float) -> bool:
         """Whether the gap is small once resting coordinates are pinned; if so, move there."""
         state, splitting = self.state, self.splitting
         terms, base = splitting.terms, splitting.base
         theta = state.theta.copy()
-        self.snap(theta, responding=True)
+        self.snap(theta, dust, responding=True)
         np.clip(theta, splitting.lower, splitting.upper, out=theta)
         z = state.rows_at(theta)
         respond(terms, z, state.u, RIGID, self.subgradient)
