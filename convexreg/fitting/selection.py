@@ -1,10 +1,13 @@
 """Choosing among the fits on a grid, which grows while the choice sits at its small end."""
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
+from convexreg.core.atoms import Abs
+from convexreg.core.matrices import dense
 from convexreg.core.types import Array
 from convexreg.fitting.criteria import (
     degrees_of_freedom,
@@ -35,6 +38,8 @@ class Grid:
     null: Array | None = None
     #: All the fits, if finding the strengths gave them.
     run: Run | None = None
+    #: Whether the values end where they do by default, and not where the user asked.
+    has_default_end: bool = False
 
 
 class Scorer:
@@ -108,7 +113,10 @@ class Information(Scorer):
 def select(task: "Task", scorer: Scorer, grid: Grid) -> Tuning:
     """Tune a `Task`."""
     alphas, axes = grid.alphas, grid.axes
-    run = task.follow(grid)
+    if axes and len(axes[0]) > 1 and grid.has_default_end:
+        axes = [_down_to_small_columns(task, *pair) for pair in zip(task.varied, axes, strict=True)]
+        alphas = crossed(axes)
+    run = task.follow(replace(grid, alphas=alphas, axes=axes))
     table = scorer.table(task, alphas, run)
     for _ in range(EXTENSIONS if axes and len(axes[0]) > 1 else 0):
         assert axes is not None and grid.axes is not None
@@ -141,6 +149,31 @@ def select(task: "Task", scorer: Scorer, grid: Grid) -> Tuning:
     )
     scorer.describe(tuning, table, chosen)
     return tuning
+
+
+def _down_to_small_columns(task: "Task", place: int, axis: Array) -> Array:
+    """One strength's values, continued if a column in large units has set their start.
+
+    Beside a timestamp, say, they would end before any other column could enter.
+    """
+    term: Any = task.model.penalties[place]
+    is_plain = term.weights is None and term.operator is None and Abs() in term.atoms()
+    if task.model.standardize or not is_plain or not axis[0] > axis[-1] > 0:
+        return axis
+    data = task.objective.data
+    # SciPy sorts a sparse matrix in place to find its extremes.
+    X: Any = data.X.copy() if sparse.issparse(data.X) else data.X
+    low, high = (np.ravel(dense(end(axis=0))) for end in (X.min, X.max))
+    ranges = np.sort((high - low)[high - low > 1e-14 * np.abs(high)])
+    if not len(ranges):
+        return axis
+    # On wide data the smallest column's turn may come only long after the others interpolate.
+    ratio = ranges[-1] / ranges[0 if data.p < data.n else (len(ranges) - 1) // 2]
+    if ratio <= 100:
+        return axis
+    # The small columns get half of the usual span.
+    steps = np.log(ratio) / np.log(axis[0] / axis[1]) - (len(axis) - 1) / 2
+    return _longer(axis, int(np.clip(np.ceil(steps), 0, 10 * len(axis))))
 
 
 def _longer(axis: Array, more: int) -> Array:

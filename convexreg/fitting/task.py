@@ -202,12 +202,13 @@ class Task:
         n, p = self.objective.data.X.shape
         # A selecting penalty soon interpolates wide data, while a ridge is still far from that.
         short = p >= n and any(Abs() in placed.term.atoms() for placed in self.objective.placed)
-        eps = (1e-2 if short else 1e-4) if eps is None else check_fraction(eps, "eps")
+        span = (1e-2 if short else 1e-4) if eps is None else check_fraction(eps, "eps")
         others, seed = self.strengths_at(np.zeros((1, len(varied)))), self.settings.random_state
         columns = map(self.objective.places.index, varied)
         tops = [top_strength(self.loop.default, others, k, self.starts, seed) for k in columns]
-        axes = [falling(top, eps, n_alphas) for top, _ in tops]
-        return Grid(crossed(axes), axes, tops[0][1] if len(tops) == 1 else None)
+        axes = [falling(top, span, n_alphas) for top, _ in tops]
+        null = tops[0][1] if len(tops) == 1 else None
+        return Grid(crossed(axes), axes, null, has_default_end=eps is None)
 
     def _breakpoints(self, alphas: str, n_alphas: int | None, eps: float | None) -> Grid:
         if alphas != "breakpoints":
