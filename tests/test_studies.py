@@ -204,3 +204,8 @@ def test_the_summary_has_a_column_a_metric():
     methods, metrics = {"draw": lambda s: next(draws)}, {"value": lambda result, s: result[0]}
     study = studies.run(studies.linear, methods, metrics, settings={"n": 5}, replications=2)
     assert study.summary().to_dict() == {"value": {(5, "draw"): "2.00 (1.00)"}}
+
+
+def test_summary_shows_settings_that_are_lists():
+    study = run(linear, {"truth": truth}, settings={"coef": [[1, 0], [1, 2]]}, replications=2)
+    assert study.summary().index.tolist() == [("[1, 0]", "truth"), ("[1, 2]", "truth")]

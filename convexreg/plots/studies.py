@@ -60,7 +60,7 @@ def study(result: Any, metric: str | None = None, *, ax: Axes | None = None, **w
     else:
         for k, (method, own) in enumerate(methods):
             shift = dodge(k, methods.ngroups, 0.7)
-            y = np.arange(len(own)) + shift if varying else [k]
+            y = np.arange(len(own)) + shift if varying else np.full(len(own), k)
             style = series(k) | {"linestyle": "none", "markersize": 5, "label": short(method)}
             ax.errorbar(own["mean"], y, xerr=2 * own["mc_error"], **style)
         cells = [_name(cell) for cell in own[varying].to_dict("records")]

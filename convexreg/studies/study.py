@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_hashable
 
 from convexreg.core.display import html
 
@@ -36,7 +37,9 @@ class Study:
         metrics = list(table["metric"].unique())
         pairs = zip(table["mean"], table["mc_error"], strict=True)
         cells = np.reshape([_with_error(*pair, digits) for pair in pairs], (-1, len(metrics)))
-        wide = table.iloc[:: len(metrics)][keys].set_index(keys)
+        labels = table.iloc[:: len(metrics)][keys]
+        # A setting can be a list or an array, which an index cannot hold.
+        wide = labels.map(lambda label: label if is_hashable(label) else str(label)).set_index(keys)
         wide[metrics] = cells
         if len(self.failures):
             wide["failures"] = table["failures"].to_numpy().reshape(cells.shape).max(axis=1)
