@@ -157,3 +157,24 @@ def test_a_problem_too_large_for_cvxpy_is_refused(verb, loss, cause):
 def test_predict_names_the_columns_that_differ(new, cause):
     with pytest.raises(ValueError, match=cause):
         cr.fit(LASSO, FRAME, Y).predict(new)
+
+
+@pytest.mark.parametrize(
+    "estimator", [cr.Regressor(LASSO), cr.VaryingCoefficient(0, cr.Squared(), n_alphas=2)]
+)
+def test_estimators_refuse_reordered_columns_whose_names_are_numbers(estimator):
+    X, y, _ = base(0)
+    frame = pd.DataFrame(X)
+    with pytest.raises(ValueError, match="another order"):
+        estimator.fit(frame, y).predict(frame.iloc[:, ::-1])
+
+
+def test_a_name_that_two_columns_share_is_no_key():
+    model = cr.Model(cr.Squared(), constraints=[cr.Equality({"a": 1}, 0)])
+    with pytest.raises(ValueError, match="more than one column"):
+        cr.fit(model, FRAME.set_axis(list("aabc"), axis=1), Y)
+
+
+def test_an_array_of_dates_is_refused():
+    with pytest.raises(TypeError, match="X holds dates"):
+        cr.fit(LASSO, np.arange(20).astype("datetime64[D]")[:, None], Y)

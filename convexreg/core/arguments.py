@@ -45,8 +45,15 @@ def normalised(weights: Array, argument: str = "sample_weight") -> Array:
     return weights / weights.sum()
 
 
+def check_not_dates(value: Any, argument: str) -> None:
+    """NumPy would turn them into counts of whichever unit of time they happen to be stored in."""
+    if getattr(getattr(value, "dtype", None), "kind", None) in ("m", "M"):
+        raise TypeError(f"{argument} holds dates or durations: turn them into numbers.")
+
+
 def as_floats(value: Any, argument: str) -> Array:
     """An array without NaN. Infinity has a meaning in bounds and weights."""
+    check_not_dates(value, argument)
     try:
         array = np.asarray(value, dtype=np.float64)
     except (TypeError, ValueError) as error:

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from convexreg.core.arguments import as_matrix, as_vector, keyed, normalised
+from convexreg.core.arguments import as_matrix, as_vector, check_not_dates, keyed, normalised
 from convexreg.core.types import Array, Matrix
 
 Names = tuple[Any, ...] | None
@@ -72,6 +72,8 @@ class Data:
         names = range(self.p) if self.names is None else self.names
         if unknown := [key for key in mapping if key not in names]:
             raise ValueError(f"{argument} names {unknown}, which X has no columns for.")
+        if len(set(names)) < self.p and (shared := [k for k in mapping if names.count(k) > 1]):
+            raise ValueError(f"{argument} names {shared}, which X has more than one column for.")
         return [mapping.get(name, default) for name in names]
 
     def matrix(self, value: Any, argument: str) -> Matrix:
@@ -106,13 +108,39 @@ def check_weights(sample_weight: Any, X: Any, n: int) -> Array:
 
 def check_design(X: Any) -> tuple[Matrix, Names]:
     """X as a float64 array or a compressed sparse array, and its column names."""
-    names = None
-    if isinstance(X, pd.DataFrame):
-        names, X = tuple(X.columns), _numbers(X, "X")
+    if (names := names_of(X)) is not None:
+        X = _numbers(X, "X")
     X = _checked(X, "X", accept_sparse=("csc", "csr"))
     if sparse.issparse(X):
         X = sparse.csc_array(X) if X.format == "csc" else sparse.csr_array(X)
     return X, names
+
+
+def names_of(X: Any) -> Names:
+    return tuple(X.columns) if isinstance(X, pd.DataFrame) else None
+
+
+def check_names(names: Names, fitted: Names) -> None:
+    """Raise if new rows have other columns than a fit had, where both have names."""
+    if names is not None and fitted is not None and names != fitted:
+        raise ValueError(_mismatch(names, fitted))
+
+
+def _mismatch(names: tuple[Any, ...], fitted: tuple[Any, ...]) -> str:
+    """How new columns differ from those of a fit, and the way to line them up."""
+    given, known = set(names), set(fitted)
+    faults = []
+    if missing := [name for name in fitted if name not in given]:
+        faults.append(f"lacks {missing}")
+    if extra := [name for name in names if name not in known]:
+        faults.append(f"has {extra}, which the fit had not")
+    cure = (
+        "Dummies must be made from the same categories as in training."
+        if missing
+        else "Pass X[list(fit.feature_names)]."
+    )
+    fault = " and ".join(faults) or "has the fit's columns in another order"
+    return f"X {fault}. Names and order must match. {cure}"
 
 
 def _checked(values: Any, argument: str, **options: Any) -> Any:
@@ -122,6 +150,7 @@ def _checked(values: Any, argument: str, **options: Any) -> Any:
         flat = values.ravel("K")
         if np.vdot(flat, flat) < np.inf:
             return values
+    check_not_dates(values, argument)
     if np.ma.is_masked(values):
         raise ValueError(f"{argument} has masked entries: drop their rows, or fill them.")
     try:

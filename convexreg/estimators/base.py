@@ -5,7 +5,7 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from convexreg.core.data import check_design
+from convexreg.core.data import check_design, check_names, names_of
 from convexreg.core.declaration import changed
 from convexreg.core.types import Matrix
 
@@ -21,12 +21,15 @@ class Estimator(RegressorMixin, BaseEstimator):
         """Note the shape of data that a verb has checked, and warn as scikit-learn does."""
         validate_data(self, X, skip_check_array=True)
         column_or_1d(y, warn=True)
+        self._names = names_of(X)
 
     def _checked(self, X: Any) -> Matrix:
         """New rows, with the columns that the estimator was fitted on."""
         check_is_fitted(self)
-        matrix = check_design(X)[0]
+        matrix, names = check_design(X)
         validate_data(self, X, reset=False, skip_check_array=True)
+        # scikit-learn compares names only if they are strings.
+        check_names(names, self._names)
         return matrix
 
     def __sklearn_tags__(self) -> Any:

@@ -8,29 +8,12 @@ import numpy as np
 import pandas as pd
 
 from convexreg.core.atoms import Check
-from convexreg.core.data import Names, check_design
+from convexreg.core.data import Names, check_design, check_names
 from convexreg.core.labels import column_labels
 from convexreg.core.types import Array
 from convexreg.model import Model
 from convexreg.results.outliers import CUTOFF, final_weights, standardized_residuals
 from convexreg.results.tables import fit_html
-
-
-def _mismatch(names: tuple[Any, ...], fitted: tuple[Any, ...]) -> str:
-    """How new columns differ from those of a fit, and the way to line them up."""
-    given, known = set(names), set(fitted)
-    faults = []
-    if missing := [name for name in fitted if name not in given]:
-        faults.append(f"lacks {missing}")
-    if extra := [name for name in names if name not in known]:
-        faults.append(f"has {extra}, which the fit had not")
-    cure = (
-        "Dummies must be made from the same categories as in training."
-        if missing
-        else "Pass X[list(fit.feature_names)]."
-    )
-    fault = " and ".join(faults) or "has the fit's columns in another order"
-    return f"X {fault}. Names and order must match. {cure}"
 
 
 @dataclass(eq=False, repr=False)
@@ -95,8 +78,7 @@ class Fit:
     def predict(self, X: Any) -> Array:
         """The fitted values for new rows."""
         X, names = check_design(X)
-        if None not in (names, self.feature_names) and names != self.feature_names:
-            raise ValueError(_mismatch(names or (), self.feature_names or ()))
+        check_names(names, self.feature_names)
         if X.shape[1] != len(self.coef):
             raise ValueError(f"X has {X.shape[1]} columns, but the fit had {len(self.coef)}.")
         return X @ self.coef + np.ravel(self.intercept)[self.model.loss.central_level]
