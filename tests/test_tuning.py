@@ -242,8 +242,9 @@ def test_a_ridge_path_on_wide_data_ends_near_interpolation():
 
 @pytest.mark.parametrize("cv", [None, 3])
 @pytest.mark.parametrize("loss", [cr.Squared(), cr.Huber(), cr.Absolute()])
-def test_a_timestamp_does_not_hide_the_other_columns(loss, cv):
+@pytest.mark.parametrize("weights", [None, [0, 1, 1, 1]])
+def test_a_timestamp_does_not_hide_the_other_columns(loss, cv, weights):
     X, y, _ = base(1, n=200)
     X[:, 3] = 1.7e9 + 1e7 * X[:, 3]
-    best = cr.tune(cr.Model(loss, cr.L1()), X, y, cv=cv).best
+    best = cr.tune(cr.Model(loss, cr.L1(weights=weights)), X, y, cv=cv).best
     np.testing.assert_allclose(best.coef[:2], [2, -1], atol=0.25)

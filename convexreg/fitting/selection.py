@@ -20,6 +20,7 @@ from convexreg.fitting.grid import crossed
 from convexreg.fitting.loop import Loop
 from convexreg.fitting.run import Run
 from convexreg.results import Tuning
+from convexreg.terms.base import Shrinkage
 
 if TYPE_CHECKING:
     from convexreg.fitting.task import Task
@@ -157,8 +158,11 @@ def _down_to_small_columns(task: "Task", place: int, axis: Array) -> Array:
     Beside a timestamp, say, they would end before any other column could enter.
     """
     term: Any = task.model.penalties[place]
-    is_plain = term.weights is None and term.operator is None and Abs() in term.atoms()
-    if task.model.standardize or not is_plain or not axis[0] > axis[-1] > 0:
+    # Weights from the data, such as adaptive ones, already make up for the units.
+    parts = (part for part in task.declared.penalties if isinstance(part, Shrinkage))
+    is_adaptive = any(part.rule("weights") is not None for part in parts)
+    is_plain = not is_adaptive and term.operator is None and Abs() in term.atoms()
+    if task.declared.standardize or not is_plain or not axis[0] > axis[-1] > 0:
         return axis
     data = task.objective.data
     # SciPy sorts a sparse matrix in place to find its extremes.
