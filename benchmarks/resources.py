@@ -32,12 +32,12 @@ def startup(options: Namespace) -> Table:
     """Import and fit, first with an empty Numba cache and then with the cache that this left."""
     # pip does this at installation, as it did for the libraries that the goal refers to.
     compileall.compile_dir(Path(cr.__file__).parent, quiet=1)
-    imports = min(_script_seconds("import cvxpy, sklearn.linear_model, numba") for _ in range(3))
+    imports = min(_script_seconds("import cvxpy, sklearn.linear_model, numba") for _ in range(5))
     rows: list[Row] = [{"script": "import cvxpy, sklearn.linear_model, numba", "s": imports}]
     for name, loss in [("lasso", "Squared()"), ("median lasso", "Quantile(0.5)")]:
         with tempfile.TemporaryDirectory() as cache:
             script = _FIRST_FIT.format(loss)
-            first, *later = (_script_seconds(script, NUMBA_CACHE_DIR=cache) for _ in range(4))
+            first, *later = (_script_seconds(script, NUMBA_CACHE_DIR=cache) for _ in range(6))
         cached, ratio = min(later), min(later) / imports
         rows += [
             {"script": f"{name}, cached", "s": cached, "over the imports": ratio}
