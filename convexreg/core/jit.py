@@ -34,6 +34,11 @@ step = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
 pasted = njit(inline="always", **OPTIONS)
 
 
+def plain(array: Array) -> Array:
+    """The array, copied if its layout or flags would make Numba compile a second time."""
+    return array if array.flags.carray else array.copy()
+
+
 def floats(values: Any) -> Array:
-    """Writable float64 in C order: any other array would make Numba compile a kernel again."""
-    return np.require(values, float, ["C", "W"])
+    """As `plain`, for values of any type that a kernel takes as float64."""
+    return plain(np.asarray(values, float))

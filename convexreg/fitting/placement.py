@@ -8,7 +8,7 @@ from scipy import sparse
 from convexreg.core.atoms import Abs, Atom, CustomTotal, Square
 from convexreg.core.data import Data
 from convexreg.core.labels import entry_weights, group_members
-from convexreg.core.matrices import dense, scale_rows
+from convexreg.core.matrices import dense, scale_columns
 from convexreg.core.subproblem import Block
 from convexreg.core.types import Array
 from convexreg.terms.base import ConvexPenalty, Shrinkage
@@ -190,8 +190,7 @@ def place(
         placed = kind(term, multiple, weights, Block(Abs(), matrix, 0.0, starts), levels)
         placed.held = members[np.repeat(removed, np.diff(starts))]
     elif term.operator is not None:
-        matrix = scale_rows(data.matrix(term.operator, f"{name}: operator").T, factors).T
-        matrix = sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix
+        matrix = scale_columns(data.matrix(term.operator, f"{name}: operator"), factors)
         rows = list(range(matrix.shape[0]))
         weights = entry_weights(term.weights, rows, f"{name}: weights", "row of the operator")
         removed = np.isinf(weights)

@@ -6,7 +6,6 @@ that minimum near.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -20,14 +19,6 @@ from convexreg.core.types import Array, Matrix
 WEAK = 1e-12, 1e-5
 #: The slope of a penalty, against that of the loss, that is too faint for that.
 FAINT = 1e-6
-
-
-class Substitution(NamedTuple):
-    """A subproblem in other variables, and the matrix that turns them into θ."""
-
-    problem: Subproblem
-    weights: Weights
-    matrix: Matrix
 
 
 class Conditioned(Solver):
@@ -55,6 +46,8 @@ class Conditioned(Solver):
 def bare_slopes(problem: Subproblem, weights: Weights) -> Array:
     """The entries of θ that nothing but a dense loss and a faint L1 penalty depends on."""
     design, region = problem.design, problem.region
+    if sparse.issparse(design.Z) or isinstance(problem.loss, Ratio) or not region.is_box:
+        return np.zeros(0, int)
     pull = weights.rows.sum(axis=1).min()
     pull *= 1 if isinstance(problem.loss, Check | Pairwise) else design.spread
     bare = np.isinf(region.lower) & np.isinf(region.upper)
@@ -65,8 +58,7 @@ def bare_slopes(problem: Subproblem, weights: Weights) -> Array:
     bare[: design.levels] = False
     for block in problem.blocks if np.count_nonzero(bare) > 1 else ():
         bare[design.levels :] &= ~block.touched
-    is_plain = not sparse.issparse(design.Z) and not isinstance(problem.loss, Ratio)
-    return np.flatnonzero(bare & is_plain & region.is_box)
+    return np.flatnonzero(bare)
 
 
 def orthogonal_basis(problem: Subproblem, bare: Array) -> Array | None:
@@ -85,19 +77,22 @@ def orthogonal_basis(problem: Subproblem, bare: Array) -> Array | None:
     return np.pad(basis, [(0, 0), (0, np.sum(~is_real))])
 
 
-def rotated(problem: Subproblem, weights: Weights, bare: Array, basis: Array) -> Substitution:
-    """The problem in those combinations, on which the faint penalty acts through an operator."""
-    design, levels = problem.design, problem.design.levels
-    Z, matrix, l1 = (
-        design.Z.copy(order="F"),
-        sparse.eye_array(design.size).tolil(),
-        weights.l1.copy(),
-    )
-    Z[:, bare - levels + 1] = Z[:, bare - levels + 1] @ basis
-    matrix[np.ix_(bare, bare)], l1[:, bare] = basis, 0
-    blocks = (*problem.blocks, Block(Abs(), matrix.tocsr()[bare][:, levels:]))
-    return Substitution(
+def rotated(
+    problem: Subproblem, weights: Weights, bare: Array, basis: Array
+) -> tuple[Subproblem, Weights, Matrix]:
+    """The problem in those combinations, its weights, and the matrix that turns a point into θ.
+
+    The faint penalty acts on them through an operator.
+    """
+    design, columns = problem.design, bare - problem.design.levels + 1
+    Z, l1 = design.Z.copy(order="F"), weights.l1.copy()
+    Z[:, columns], l1[:, bare] = Z[:, columns] @ basis, 0
+    back = sparse.eye_array(design.size).tolil()
+    back[np.ix_(bare, bare)] = basis
+    back = back.tocsr()
+    blocks = (*problem.blocks, Block(Abs(), back[bare][:, design.levels :]))
+    return (
         replace(problem, design=replace(design, Z=Z), blocks=blocks),
         weights._replace(l1=l1, blocks=(*weights.blocks, weights.l1[:, bare])),
-        matrix.tocsr(),
+        back,
     )

@@ -14,9 +14,10 @@ import numpy as np
 from scipy import sparse
 
 from convexreg.core.atoms import Huber, Ratio, Square
+from convexreg.core.matrices import scale_columns
 from convexreg.core.solver import Solution, Solver
 from convexreg.core.subproblem import Linear, Region, Subproblem, Weights
-from convexreg.core.types import Array, Matrix
+from convexreg.core.types import Array
 
 #: The size below which a column's entries are overlooked.
 FAINT = 1e-4
@@ -77,26 +78,20 @@ def amplified(problem: Subproblem, gains: Array) -> Subproblem:
     design, region, loss = problem.design, problem.region, problem.loss
     every = np.append(np.ones(design.levels), gains)
 
-    def widen(matrix: Matrix, factors: Array = gains) -> Matrix:
-        return (
-            (matrix * factors).asformat(matrix.format)
-            if sparse.issparse(matrix)
-            else matrix * factors
-        )
-
     def sides(linear: Linear | None) -> Linear | None:
         if linear is None:
             return None
-        norms = np.linalg.norm(widen(linear.A), axis=1)
-        return Linear(widen(linear.A) / norms[:, None], linear.b / norms)
+        A = linear.A * gains
+        norms = np.linalg.norm(A, axis=1)
+        return Linear(A / norms[:, None], linear.b / norms)
 
     def wrapped(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
         return lambda slopes: function(cp.multiply(gains, slopes))
 
     return Subproblem(
-        replace(design, Z=widen(design.Z, np.append(1.0, gains))),
-        Ratio(widen(loss.matrix), loss.offset) if isinstance(loss, Ratio) else loss,
-        tuple(replace(block, matrix=widen(block.matrix)) for block in problem.blocks),
+        replace(design, Z=scale_columns(design.Z, np.append(1.0, gains))),
+        Ratio(scale_columns(loss.matrix, gains), loss.offset) if isinstance(loss, Ratio) else loss,
+        tuple(replace(b, matrix=scale_columns(b.matrix, gains)) for b in problem.blocks),
         Region(
             region.lower / every,
             region.upper / every,

@@ -6,12 +6,13 @@ import numpy as np
 
 from convexreg.core.atoms import Huber, Square
 from convexreg.core.errors import SolveError
+from convexreg.core.jit import plain
 from convexreg.core.solver import Solution, Solver
 from convexreg.core.subproblem import Subproblem, Weights, finite
 from convexreg.core.types import Array
 from convexreg.solvers.squares import newton, scouting
 from convexreg.solvers.squares.closed_form import is_quadratic
-from convexreg.solvers.squares.columns import columns_of, plain
+from convexreg.solvers.squares.columns import columns_of
 from convexreg.solvers.squares.curves import Curves
 from convexreg.solvers.squares.descent import descend
 from convexreg.solvers.squares.spectral import Spectrum

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convexreg.core.jit import step
+from convexreg.core.jit import plain, step
 from convexreg.core.types import Array, Matrix
 from convexreg.core.vectors import add_scaled, inner
 
@@ -18,11 +18,6 @@ class Columns(NamedTuple):
     indices: Array
     starts: Array
     dense: bool
-
-
-def plain(array: Array) -> Array:
-    """The array, copied if its layout or flags would make Numba compile a second time."""
-    return array if array.flags.carray else array.copy()
 
 
 def columns_of(Z: Matrix) -> Columns:
