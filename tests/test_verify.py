@@ -216,6 +216,17 @@ def test_saddles_are_improvable():
         assert cr.objective(model, X, y, verdict.better) < cr.objective(model, X, y, *point) - 1e-4
 
 
+@pytest.mark.parametrize("units", [0.01, 0.2, 1])
+@pytest.mark.parametrize("penalty", [cr.MCP(), cr.SCAD(), cr.LEP()], ids=repr)
+@pytest.mark.parametrize("loss", [cr.Squared(), cr.Absolute(), cr.Rank()], ids=repr)
+def test_the_empty_fit_of_a_concave_path_is_a_local_minimum(loss, penalty, units):
+    X, _, rng = base(0)
+    X, y = X * units, rng.normal(size=len(X))
+    empty = cr.tune(cr.Model(loss, penalty), X, y, n_alphas=1).best
+    assert not empty.coef.any()
+    assert cr.verify(empty.model, X, y, empty).status == "stationary"
+
+
 def test_a_stalled_coordinate_descent_is_improvable():
     X, y, _ = base(9, n=20, p=3)
     X, model, coef = (

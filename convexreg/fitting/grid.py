@@ -10,6 +10,9 @@ from convexreg.fitting.objective import Objective
 from convexreg.fitting.starts import loss_starts
 from convexreg.fitting.threshold import added, entry_strength, kinks_of, null_weights
 
+#: A non-convex grid starts above the threshold, at which the null fit can be a saddle point.
+MARGIN = 1.01
+
 
 def top_strength(
     loop: Loop, strengths: Array, column: int, starts: Array | None, seed: object
@@ -35,7 +38,7 @@ def top_strength(
 
     if power and objective.model.loss.convex:
         if entry := entry_strength(problem, router, base, direction, ridge):
-            return entry[0] ** (1 / power), entry[1]
+            return (entry[0] * (1 if term.convex else MARGIN)) ** (1 / power), entry[1]
     elif power:
         start = (loss_starts(loop, strengths, seed) if starts is None else starts)[:1]
         if entry := _robust_entry(loop, base, direction, ridge, start):
@@ -71,8 +74,8 @@ def _robust_entry(
     at_null = entry_strength(problem, router, base._replace(rows=rows), direction, ridge)
     if at_null and objective.model.loss.searched:
         # The tangent at a distant start overshoots by far, and no pilot ties the path to it.
-        return 1.01 * at_null[0], null
-    return max(entry[0], 1.01 * at_null[0] if at_null else 0.0), null
+        return MARGIN * at_null[0], null
+    return max(entry[0], MARGIN * at_null[0] if at_null else 0.0), null
 
 
 def _beyond_rivals(

@@ -15,7 +15,7 @@ from convexreg.fitting.run import NOISE
 NUDGE = 1e-5
 MAX_NUDGES = 20
 #: The distances at which a direction is probed, in spreads of y.
-DISTANCES = np.geomspace(1e-5, 1, 11)
+DISTANCES = np.geomspace(1e-9, 1, 19)
 
 
 def descent(loop: Loop, theta: Array, strengths: Array) -> Array | None:
