@@ -13,7 +13,7 @@ import convexreg as cr
 from convexreg.core.solver import Solution
 from convexreg.solvers.router import Router
 from tests import campaign, reference, samples
-from tests.samples import base
+from tests.samples import base, differences
 
 #: Set CONVEXREG_EXAMPLES for a long campaign.
 EXAMPLES = int(os.environ.get("CONVEXREG_EXAMPLES", 27))
@@ -225,6 +225,19 @@ def test_the_empty_fit_of_a_concave_path_is_a_local_minimum(loss, penalty, units
     empty = cr.tune(cr.Model(loss, penalty), X, y, n_alphas=1).best
     assert not empty.coef.any()
     assert cr.verify(empty.model, X, y, empty).status == "stationary"
+
+
+@pytest.mark.parametrize("n", [40, 400])
+@pytest.mark.parametrize("alpha", [0.03, 0.3, 3.0])
+@pytest.mark.parametrize("kind", ["sum", "sum and order", "fused"])
+def test_rank_fits_with_coupled_slopes_are_certified_in_raw_units(kind, alpha, n):
+    X, y, _ = base(0, n, 6)
+    X *= [0.01, 100, 0.1, 30, 1, 50]
+    total, order = cr.Equality(np.ones((1, 6)), [0]), cr.Inequality(differences(6)[:2], [0, 0])
+    constraints = {"sum": [total], "sum and order": [total, order], "fused": []}[kind]
+    penalty = cr.L1(alpha) if constraints else cr.L1(alpha) + cr.L1(alpha, operator=differences(6))
+    model = cr.Model(cr.Rank(), penalty, constraints)
+    assert cr.verify(model, X, y, cr.fit(model, X, y)).status == "optimal"
 
 
 def test_a_stalled_coordinate_descent_is_improvable():

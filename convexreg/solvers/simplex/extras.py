@@ -22,7 +22,7 @@ class Extras:
     def __init__(self, problem: Subproblem) -> None:
         self.design, region = problem.design, problem.region
         parts = [(block.matrix, block.offset, 0.5) for block in problem.blocks]
-        for constraint, tau in (region.equality, 0.5), (region.inequality, 0.0):
+        for constraint, tau in (region.inequality, 0.0), (region.equality, 0.5):
             if constraint is not None:
                 parts.append((constraint.A, constraint.b, tau))
         matrix = sparse.vstack([sparse.csr_array(A) for A, _, _ in parts], format="csr")
@@ -32,6 +32,7 @@ class Extras:
         offsets = [np.broadcast_to(b, A.shape[0]) for A, b, _ in parts]
         self.offset = np.concatenate(offsets) / self.lengths
         self.tau = np.concatenate([np.full(A.shape[0], tau) for A, _, tau in parts])
+        self.ends = np.cumsum([A.shape[0] for A, _, _ in parts])
         self.cap = 16.0
 
     def stacked(self) -> tuple[Matrix, Array]:
@@ -45,7 +46,7 @@ class Extras:
         ), y
 
     def solve(self, weights: Weights, solve_with: Callable[[Array], Solution]) -> Solution:
-        """Solve a batch by a function of these rows' weights."""
+        """Solve a batch by a function of these rows' weights, which also returns their duals."""
         wanted = np.full((max(map(len, weights.blocks), default=1), len(self.tau)), np.inf)
         first = 0
         for strengths in weights.blocks:
@@ -65,7 +66,9 @@ class Extras:
             else:
                 if not (self.unmet(solution.theta) & (wanted > cap)).any():
                     self.cap = cap
-                    return solution._replace(loss=None)
+                    assert solution.multipliers is not None
+                    multipliers = np.split(-solution.multipliers[0] / self.lengths, self.ends[:-1])
+                    return solution._replace(loss=None, multipliers=multipliers)
                 if cap > ceiling:
                     raise SolveError("The problem is infeasible.")
             cap *= 32

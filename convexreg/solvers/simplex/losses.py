@@ -26,7 +26,8 @@ class Quantiles:
         weight = join(np.tile(weights.rows, levels) if levels else weights.rows, extra)
         answers = program.solve(weight, weights.l1, weights.linear, start, weights.size)
         duals = program.point.dual[: program.rows.foldable].copy()
-        return Solution(*answers, duals.reshape(levels, -1) if levels else duals)
+        duals = duals.reshape(levels, -1) if levels else duals
+        return Solution(*answers, duals, [program.extra_duals()] if extra.size else None)
 
 
 class AllPairs:
@@ -41,4 +42,5 @@ class AllPairs:
         program, rows = self.program, weights.rows
         weight = join(4 * rows[:, self.pairs[0]] * rows[:, self.pairs[1]], extra)
         answers = program.solve(weight, weights.l1, weights.linear, start, weights.size)
-        return Solution(*answers, program.net_duals()[: rows.shape[1]])
+        duals = program.net_duals()[: rows.shape[1]]
+        return Solution(*answers, duals, [program.extra_duals()] if extra.size else None)

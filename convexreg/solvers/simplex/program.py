@@ -92,6 +92,10 @@ class Program:
         dual = self.point.dual[: len(rows.first)]
         return np.bincount(rows.first, dual, size) - np.bincount(rows.second, dual, size)
 
+    def extra_duals(self) -> Array:
+        """The duals of the rows that follow the loss's."""
+        return self.point.dual[self.rows.foldable : len(self.rows.tau)].copy()
+
     def vertex(self, node: Array) -> Array:
         """The point at which the tight rows would be zero if the nodes now had other values."""
         now, basis, theta = self.point.now, self.basis, self.point.theta.copy()

@@ -72,7 +72,7 @@ class NearPairs:
             hint = np.where(np.isfinite(hint) & np.isfinite(l1), hint, 0.0)
             self.theta = np.clip(hint, region.lower, region.upper)
             theta[m], converged[m], duals = self.minimise(costs)
-        return Solution(theta, converged, None, duals)
+        return Solution(theta, converged, None, duals, [self.extra_duals] if extra.size else None)
 
     def minimise(self, costs: Costs) -> tuple[Array, bool, Array]:
         """Return one member's point, whether it is optimal, and its duals."""
@@ -121,6 +121,7 @@ class NearPairs:
         program = Program(nodes, rows, lower, np.minimum(costs.upper, self.theta + radius))
         weight = np.concatenate([2 * top, costs.weight[n:]])
         _, converged, _ = program.solve(weight[None], costs.l1[None], linear[None], self.theta, 1)
+        self.extra_duals = program.extra_duals()
         untouched = (program.point.side[:count] > 0) | (pairs.multiple == 1)
         return program, folded + program.net_duals()[:n], converged[0] and untouched.all()
 
