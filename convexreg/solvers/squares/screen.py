@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convexreg.core.jit import step
+from convexreg.core.jit import pasted, step
 from convexreg.core.types import Array
 from convexreg.core.vectors import add_scaled, aligned, copy, fill, inner
 from convexreg.solvers.squares.columns import Columns, dot
@@ -39,24 +39,44 @@ def empty_screen(n: int, p: int, entries: int) -> Screen:
 @step
 def estimate(screen: Screen, Z: Columns, scores: Array, l1: Array, slots: Array) -> float:
     """Estimate ``Zᵀ scores`` in the last row of ``products``, to the result times ``norms``."""
-    tally, norms = screen.tally[0], screen.norms
-    rest, guess = screen.directions[-1], screen.products[-1]
-    fill(guess, 0.0)
-    copy(rest, scores)
-    for k in range(tally.count):
-        along = inner(rest, screen.directions[k])
-        add_scaled(rest, -along, screen.directions[k])
-        add_scaled(guess, along, screen.products[k])
-    error = np.sqrt(inner(rest, rest))
-    rounding = 1e-14 * np.sqrt(inner(scores, scores))
-    first = tally.count == 0
-    if not first:
+    error, rounding = project(screen, scores)
+    guess, norms = screen.products[-1], screen.norms
+    if screen.tally[0].count > 0:
         doubtful = 0
         for j in range(len(guess)):
             doubtful += (abs(abs(guess[j]) - l1[j]) < error * norms[j]) & (slots[j] < 0)
-        tally.debt, tally.calls = tally.debt + doubtful, tally.calls + 1
-        if doubtful * tally.calls < len(guess) + tally.debt - doubtful or error <= rounding:
+        if can_afford(screen, doubtful) or error <= rounding:
             return error + rounding
+    add_direction(screen, Z, scores, error)
+    return rounding
+
+
+@pasted
+def project(screen: Screen, scores: Array) -> tuple[float, float]:
+    """Write ``rest`` and the known part's products. Returns its norm, and the rounding in that."""
+    rest, guess = screen.directions[-1], screen.products[-1]
+    fill(guess, 0.0)
+    copy(rest, scores)
+    for k in range(screen.tally[0].count):
+        along = inner(rest, screen.directions[k])
+        add_scaled(rest, -along, screen.directions[k])
+        add_scaled(guess, along, screen.products[k])
+    return np.sqrt(inner(rest, rest)), 1e-14 * np.sqrt(inner(scores, scores))
+
+
+@pasted
+def can_afford(screen: Screen, doubtful: int) -> bool:
+    """Record so many doubtful columns, and say whether they cost less than the average call."""
+    tally = screen.tally[0]
+    tally.debt, tally.calls = tally.debt + doubtful, tally.calls + 1
+    return doubtful * tally.calls < len(screen.norms) + tally.debt - doubtful
+
+
+@pasted
+def add_direction(screen: Screen, Z: Columns, scores: Array, error: float) -> None:
+    """Pass over Z with ``rest``, whose norm is ``error``. The estimate is then exact."""
+    tally, norms = screen.tally[0], screen.norms
+    rest, guess, first = screen.directions[-1], screen.products[-1], tally.count == 0
     if tally.count == len(screen.products) - 1:
         tally.count, rest, error = 0, scores, np.sqrt(inner(scores, scores))
         fill(guess, 0.0)
@@ -70,4 +90,3 @@ def estimate(screen: Screen, Z: Columns, scores: Array, l1: Array, slots: Array)
             norms[j] = np.sqrt(inner(z, z))
     add_scaled(guess, error, products)
     tally.count, tally.debt, tally.calls = tally.count + 1, 0, 1
-    return rounding
