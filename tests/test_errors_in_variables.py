@@ -91,6 +91,15 @@ def test_a_minimum_at_infinity_is_reported_on_collinear_columns_and_along_a_path
     assert cr.fit(cr.methods.total_least_squares(1, 1e-12), X, y).status == "stationary"
 
 
+def test_a_minimum_at_infinity_is_reported_where_the_paths_end_is_finite():
+    # The exact second column explains y, but is too dear until the last strength.
+    X, y = [[1, 1], [-1, 1], [1, -1], [-1, -1]], [3, 3, -3, -3]
+    model = cr.Model(cr.ErrorsInVariables([1, 0]), cr.SCAD(weights=[1, 1000]))
+    with pytest.warns(ConvergenceWarning, match="not attained"):
+        path = cr.path(model, X, y, alphas=[0.1, 1e-6])
+    np.testing.assert_allclose(path.coefs[-1], [0, 3], atol=1e-6)
+
+
 def test_every_way_to_state_the_same_variances():
     X, y, rng = base(6)
     X, columns, rows = pd.DataFrame(X, columns=list("abcd")), [0.1, 0, 0, 0.3], rng.random(60)

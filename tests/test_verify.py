@@ -240,6 +240,15 @@ def test_rank_fits_with_coupled_slopes_are_certified_in_raw_units(kind, alpha, n
     assert cr.verify(model, X, y, cr.fit(model, X, y)).status == "optimal"
 
 
+@pytest.mark.parametrize("loss", [cr.Squared(), cr.Huber(0.8), cr.Quantile(0.3)], ids=repr)
+def test_groups_that_lie_wholly_on_their_bounds_are_certified(loss):
+    X, y, _ = base(0, 30, 60)
+    model = cr.Model(loss, cr.L1(0.02, groups=np.arange(60) // 2), [cr.Bounds(-0.1, 0.1)])
+    fit = cr.fit(model, X, y)
+    assert np.isclose(np.abs(fit.coef), 0.1).reshape(-1, 2).all(axis=1).any()
+    assert cr.verify(model, X, y, fit).status == "optimal"
+
+
 def test_a_stalled_coordinate_descent_is_improvable():
     X, y, _ = base(9, n=20, p=3)
     X, model, coef = (

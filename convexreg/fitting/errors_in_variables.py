@@ -102,18 +102,22 @@ class ErrorsObjective(Objective):
         return replace(self.problem, design=corrected), weights
 
     def fault(self, theta: Array, strengths: Array) -> str | None:
+        if any(map(self._escapes, theta[:, None], strengths[:, None])):
+            return (
+                "The minimum is not attained: the objective falls as the coefficients grow. "
+                "Add a penalty that grows with them, or check x_var and y_var."
+            )
+        return None
+
+    def _escapes(self, theta: Array, strengths: Array) -> bool:
+        """Whether one point is far out, and doubling it costs nothing."""
         if self.variances(theta).max() <= 1e4 or not self.feasible(2 * theta)[0]:
-            return None
+            return False
         both = np.concatenate([theta, 2 * theta])
         (here, further), penalties = self.value(both, strengths), self.penalty(both, strengths)
         # On collinear columns the loss falls to zero, so it is measured against a poor fit's.
         poor = self.rows.sum() * min(self.design.spread**2, 1 / self.ratios.max())
-        if further - here <= 1e-9 * (here + poor * (np.ptp(penalties) == 0)):
-            return (
-                "The minimum is not attained: the objective falls as the coefficients grow. "
-                "Add a penalty, or check x_var and y_var."
-            )
-        return None
+        return bool(further - here <= 1e-9 * (here + poor * (np.ptp(penalties) == 0)))
 
     def own_starts(self, tangent: Tangent, strengths: Array) -> Array:
         """The fit that ignores the errors in X, and total least squares at the mean variances."""

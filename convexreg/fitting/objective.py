@@ -209,7 +209,7 @@ class Objective:
         return self.problem.region.contains(theta, self.design) & ~theta[:, self.held].any(axis=1)
 
     def fault(self, theta: Array, strengths: Array) -> str | None:
-        """Why a point at which the loop rests is no minimum, if the loss knows a reason."""
+        """Why one of these resting points is no minimum, if the loss knows a reason."""
         return None
 
     def own_starts(self, tangent: Any, strengths: Array) -> Array | None:

@@ -238,9 +238,12 @@ class Task:
 
     def trace(self, alphas: Array, run: Run, stepwise: bool = False) -> Path:
         """A run on a grid as a `Path`, which takes over the memory of its points."""
-        weakest = None if self.model.convex else self.strengths_at(alphas[-1:])
-        if weakest is not None and (fault := self.objective.fault(run.theta[-1:], weakest)):
-            warnings.warn(f"At the path's end: {fault}", ConvergenceWarning, stacklevel=4)
+        if not self.model.convex and (
+            fault := self.objective.fault(run.theta, self.strengths_at(alphas))
+        ):
+            warnings.warn(
+                f"At some strengths of the path: {fault}", ConvergenceWarning, stacklevel=4
+            )
         elif not run.converged.all():
             self._warn(f"Of the {len(alphas)} fits, {np.count_nonzero(~run.converged)}")
         coefs, intercepts = self.objective.to_user(run.theta, overwrite=True)

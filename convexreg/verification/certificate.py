@@ -110,13 +110,14 @@ def _guess_multipliers(dual: Dual, theta: Array, entries: list[Array], duals: li
 
 
 def _resting(dual: Dual, theta: Array, entries: list[Array]) -> Array:
-    """The coordinates that a kink or a bound holds."""
+    """The coordinates that a kink or a bound holds, unless they shape a non-zero group's dual."""
     resting = ((theta == 0) & (dual.l1 > 0)) | (theta <= dual.lower) | (theta >= dual.upper)
+    asleep = np.zeros_like(resting)
     for k, norms in dual.grouped.items():
-        rows = dual.parts[k][1]
-        asleep = norms.each((norms.norms(entries[k]) == 0) & (norms.weights > 0))
-        resting[rows.matrix.indices[asleep] + dual.levels] = True
-    return resting
+        members, sizes = dual.parts[k][1].matrix.indices + dual.levels, norms.norms(entries[k])
+        resting[members[norms.each((sizes > 0) & (norms.weights > 0))]] = False
+        asleep[members[norms.each((sizes == 0) & (norms.weights > 0))]] = True
+    return resting | asleep
 
 
 def _with_groups(dual: Dual, chosen: Array) -> Array:
