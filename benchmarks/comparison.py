@@ -18,10 +18,14 @@ from convexreg.core.types import Array
 SIZES = ((200, 10), (1000, 100), (200, 2000), (10_000, 50))
 
 
-def strengths(model: cr.Model, X: Any, y: Array, count: int) -> Array:
-    """From the least strength that zeroes the model to 0.01 of it, or 0.1 of it when p > n."""
+def strengths(model: cr.Model, X: Any, y: Array, count: int, deep: bool = False) -> Array:
+    """From the least strength that zeroes the model to 0.01 of it, or 0.1 of it when p > n.
+
+    A ``deep`` grid is `cr.path`'s default, which falls to the square of that share.
+    """
     largest = cr.path(model, X, y, n_alphas=1).alphas[0]
-    return largest * np.geomspace(1, 0.1 if X.shape[1] > X.shape[0] else 0.01, count)
+    share = 0.1 if X.shape[1] > X.shape[0] else 0.01
+    return largest * np.geomspace(1, share**2 if deep else share, count)
 
 
 def our_path(name: str, model: cr.Model | None = None, solver: str = "auto") -> InProcess:
@@ -75,7 +79,7 @@ class Comparison:
         rows, ratios = [], []
         missing: list[str] = []
         for X, y in self._data(options):
-            measured = self._measure(self._job(X, y), options, missing)
+            measured = self._measure(self._job(X, y, options.deep), options, missing)
             ratios += self._judge(measured, *X.shape)
             rows += measured
         notes = [f"Missing: {', '.join(missing)}."] if missing else []
@@ -91,10 +95,10 @@ class Comparison:
         for n, p in options.sizes or self.sizes:
             yield data.simulated(n, p, options.correlation, options.seed)
 
-    def _job(self, X: Array, y: Array) -> Job:
+    def _job(self, X: Array, y: Array, deep: bool) -> Job:
         model = self.model(X.shape[1])
         if self.n_alphas:
-            return Job(model, X, y, strengths(model, X, y, self.n_alphas))
+            return Job(model, X, y, strengths(model, X, y, self.n_alphas, deep))
         return Job(model, X, y, np.array([getattr(model.penalty, "alpha", 0.0)]))
 
     def _measure(self, job: Job, options: Namespace, missing: list[str]) -> list[Row]:

@@ -1,8 +1,13 @@
-# Time one R peer: Rscript peers.R PEER FOLDER BUDGET WARM_UP. `routes.py` describes the files.
+# Time one R peer: Rscript peers.R PEER FOLDER BUDGET WARM_UP L1_RATIO.
+# `routes.py` describes the files.
 # Each peer returns a column for each strength, the intercept first, on the scale mean loss + penalty.
 
 peers <- list(
-  glmnet = function() coef(glmnet::glmnet(X, y, lambda = alphas, standardize = FALSE)),
+  # glmnet divides the ridge by the standard deviation of y.
+  glmnet = function() {
+    both <- l1_ratio + (1 - l1_ratio) * spread
+    coef(glmnet::glmnet(X, y, alpha = l1_ratio / both, lambda = alphas * both, standardize = FALSE))
+  },
   # conquer sorts the strengths upwards, and divides each column by its sample standard deviation.
   conquer = function() {
     fit <- conquer::conquer.reg(X, y, lambda = alphas * sqrt((n - 1) / n), tau = 0.5)
@@ -70,6 +75,8 @@ y <- doubles("y")
 n <- length(y)
 X <- matrix(doubles("X"), n, byrow = TRUE)
 alphas <- doubles("alphas")
+l1_ratio <- as.numeric(arguments[5])
+spread <- sqrt(mean((y - mean(y))^2))
 set.seed(0)
 answer <- measure(peers[[arguments[1]]], as.numeric(arguments[3]), as.logical(arguments[4]))
 writeBin(answer, file.path(arguments[2], "answer"))

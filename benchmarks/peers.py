@@ -15,9 +15,10 @@ Points = tuple[Any, Any]
 GROUP_SIZE = 5
 
 
-def _lasso_path(job: Job) -> Points:
+def _enet_path(job: Job) -> Points:
     centre, level = job.X.mean(axis=0), job.y.mean()
-    coefs = linear_model.lasso_path(job.X - centre, job.y - level, alphas=job.alphas)[1].T
+    penalty = {"l1_ratio": getattr(job.model.penalty, "l1_ratio", 1.0), "alphas": job.alphas}
+    coefs = linear_model.enet_path(job.X - centre, job.y - level, **penalty)[1].T
     return level - coefs @ centre, coefs
 
 
@@ -109,7 +110,7 @@ def plain_reweighting(
     return _plain_loop(fit_one)
 
 
-sklearn_lasso_path = InProcess("scikit-learn", solve=_lasso_path)
+sklearn_path = InProcess("scikit-learn", solve=_enet_path)
 sklearn_lasso = InProcess("scikit-learn", solve=lambda job: _refit(linear_model.Lasso(), job))
 sklearn_median = InProcess(
     "scikit-learn", estimated=True, solve=lambda job: _refit(linear_model.QuantileRegressor(), job)

@@ -81,7 +81,8 @@ class External(Route):
             for name in ("X", "y", "alphas"):
                 getattr(job, name).tofile(Path(folder, name))
             script = Path(__file__).with_name(self.script)
-            command = [program, script, self.argument, folder, options.budget, warm_up]
+            l1_ratio = getattr(job.model.penalty, "l1_ratio", 1.0)
+            command = [program, script, self.argument, folder, options.budget, warm_up, l1_ratio]
             done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
             if done.returncode == 3:
                 raise Missing

@@ -50,6 +50,16 @@ OWN_TERM_GOALS = [Goal(1 / 1.5, against="built-in"), Goal(30, against="plain CVX
 LMROB_SIZES = [(200, 10), (1000, 20), (10_000, 10)]
 
 
+def _elastic_net(l1_ratio: float) -> Comparison:
+    return Comparison(
+        f"Elastic-net path, l1_ratio={l1_ratio}",
+        lambda p: cr.Model(cr.Squared(), cr.ElasticNet(l1_ratio=l1_ratio)),
+        [adelie(group_size=1), in_r("glmnet"), peers.sklearn_path],
+        [Goal(2)],
+        n_alphas=100,
+    )
+
+
 def _memory(options: Namespace) -> Table:
     paths = [("median lasso", MEDIAN, 50), ("lasso", LASSO, 100)]
     paths += [("SCAD", SCAD, 100), ("Huber lasso", HUBER, 100)]
@@ -90,7 +100,7 @@ WORKLOADS: dict[str, list[Callable[[Namespace], Table]]] = {
             [
                 adelie(group_size=1),
                 in_r("glmnet"),
-                peers.sklearn_lasso_path,
+                peers.sklearn_path,
                 peers.celer_lasso,
                 peers.skglm_lasso,
             ],
@@ -98,6 +108,7 @@ WORKLOADS: dict[str, list[Callable[[Namespace], Table]]] = {
             n_alphas=100,
         )
     ],
+    "elastic-net": [_elastic_net(0.5), _elastic_net(0.1)],
     "scad": [
         Comparison(
             "SCAD path",
