@@ -201,6 +201,58 @@ def test_an_active_set_too_large_to_factor(loss):
 
 
 @pytest.mark.parametrize("loss", LOSSES[:2])
+@pytest.mark.parametrize("ratio", [0.0, 1e-3, 1.0])
+@pytest.mark.parametrize("twins", [False, True])
+def test_a_path_with_a_large_active_set(loss, ratio, twins):
+    X, y, _ = sample(300, 200)
+    X = np.hstack([X, X[:, :20]]) if twins else X
+    strengths = np.append(np.geomspace(1, 1e-4, 40), [1e-12, 0.0, 0.01])
+    problem, weights = build(X, y, loss, strengths, ratio * strengths)
+    assert_optimal(problem, weights, ActiveSet(problem).solve(weights))
+
+
+@pytest.mark.parametrize("extra", ["", "origin", "bounds", "linear", "blocks", "uneven"])
+def test_the_dual_method_takes_every_term(extra):
+    X, y, rng = sample(40, 250)
+    strengths = np.geomspace(0.02, 0.002, 6)
+    problem, weights = build(X, y, None, strengths, 100 * strengths, rng.integers(3, size=40))
+    weights.l1[:, 5] = np.inf
+    if extra == "origin":
+        weights.l1[:, 0] = np.inf
+    elif extra == "bounds":
+        problem.region.lower[1:20], problem.region.upper[1:40] = 0.0, 0.01
+    elif extra == "linear":
+        weights = weights._replace(linear=np.linspace(0, 0.01, 251)[None])
+    elif extra == "blocks":
+        problem, weights = with_blocks(problem, weights)
+        problem = replace(problem, blocks=problem.blocks[:1])
+        weights = weights._replace(blocks=(weights.blocks[0][:1],))
+    elif extra == "uneven":
+        weights = weights._replace(ridge=weights.ridge * rng.uniform(0.1, 1, weights.ridge.shape))
+    solver = ActiveSet(problem)
+    solution = solver.solve(weights)
+    np.testing.assert_array_equal(assert_solves(ActiveSet, problem, weights).theta, solution.theta)
+    assert solver.dual is not None
+    assert np.count_nonzero(solution.theta[-1]) > 100
+
+
+def test_the_dual_method_resumes_a_path_and_yields_when_the_ridge_is_lost_in_rounding():
+    X, y, rng = sample(120, 600)
+    strengths = np.geomspace(1, 0.003, 30)
+    problem, weights = build(X, y, None, strengths, 10 * strengths)
+    solver, duals = ActiveSet(problem), []
+    folded = weights._replace(rows=weights.rows * rng.integers(2, size=120))
+    for part in weights.take(slice(25)), weights.take(slice(25, None)), folded:
+        assert_optimal(problem, part, solver.solve(part), atol=1e-9)
+        duals.append(solver.dual)
+    assert duals[0] is duals[1] is not duals[2] is not None
+    problem, weights = build(X, y, None, [0.003, 0.003], [0.1, 1e-14])
+    solver = ActiveSet(problem)
+    assert_optimal(problem, weights, solver.solve(weights), atol=1e-9)
+    assert solver.dual is None
+
+
+@pytest.mark.parametrize("loss", LOSSES[:2])
 @pytest.mark.parametrize("csc", [False, True])
 def test_descent_takes_every_term(loss, csc, monkeypatch):
     monkeypatch.setattr(ActiveSet, "most_active", lambda self, batch: 0)

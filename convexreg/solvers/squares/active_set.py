@@ -10,7 +10,7 @@ from convexreg.core.jit import plain
 from convexreg.core.solver import Solution, Solver
 from convexreg.core.subproblem import Subproblem, Weights, finite
 from convexreg.core.types import Array
-from convexreg.solvers.squares import newton, scouting
+from convexreg.solvers.squares import dual, newton, scouting
 from convexreg.solvers.squares.closed_form import is_quadratic
 from convexreg.solvers.squares.columns import columns_of
 from convexreg.solvers.squares.curves import Curves
@@ -64,6 +64,7 @@ class ActiveSet(Solver):
         self.capacity = min(p, max(1000, n + 256 if columns.dense else math.isqrt(entries // 2)))
         self.state = empty_state(n, p, entries, self.capacity)
         self.no_linear = np.zeros((1, p))
+        self.dual: dual.Dual | None = None
         self.spectrum: Spectrum | None = None
 
     def solve(self, weights: Weights, start: Array | None = None, tol: float = 0.0) -> Solution:
@@ -97,16 +98,23 @@ class ActiveSet(Solver):
         knows_loss = not weights.blocks
         whole_from = self.whole_from(batch, members)
         most_active, member = self.most_active(batch), 0
+        # With more active columns than rows, the dual is the smaller problem.
+        turn = max(len(self.data.y), 100)
+        by_dual = turn < most_active and dual.suits(self.data, batch)
         while member < members:
+            limit = turn if by_dual else most_active
             member, status = newton.solve_members(
-                self.data, batch, self.state, starts, member, whole_from, most_active,
+                self.data, batch, self.state, starts, member, whole_from, limit,
                 theta, loss, converged, PATIENCE,
             )  # fmt: skip
             if status == INFEASIBLE:
                 raise SolveError("The bounds exclude zero for a coefficient that is held at zero.")
             if status == UNBOUNDED:
                 raise SolveError("The problem is unbounded.")
-            if status == CROWDED:
+            if status == CROWDED and by_dual:
+                first, member = member, self.solve_dual(batch, member, theta, loss)
+                converged[first:member], by_dual = True, False
+            elif status == CROWDED:
                 terms = Terms(*(part[member % len(part)] for part in batch))
                 converged[member] = descend(self.data, terms, self.state.point.theta, tol)
                 theta[member], knows_loss = self.state.point.theta, False
@@ -117,6 +125,18 @@ class ActiveSet(Solver):
         if loss.min() < self.faint * batch.rows.max():
             converged &= ~self.is_undecided(batch, theta, loss)
         return Solution(theta, converged, loss if knows_loss else None)
+
+    def solve_dual(self, batch: Terms, first: int, theta: Array, loss: Array) -> int:
+        """Hand the members from ``first`` on to the dual method. Returns the first that is left."""
+        point = self.state.point.theta
+        if self.dual is None or not self.dual.continues(batch, point):
+            self.dual = dual.Dual(self.data, batch, self.state.screen, point)
+        member = self.dual.solve(batch, first, theta, loss)
+        if member == len(theta):
+            point[:] = theta[-1]
+        else:
+            self.dual = None
+        return member
 
     def is_undecided(self, batch: Terms, theta: Array, loss: Array) -> Array:
         """Whether the rows can be interpolated in many ways, and rounding hides the cheapest."""
@@ -157,7 +177,9 @@ class ActiveSet(Solver):
         # Descent is fast under a ridge, and on sparse columns far fewer than the rows.
         tall = not Z.dense and len(self.data.y) > 3 * self.capacity
         changing = self.data.huber or len(batch.rows) > 1
-        if p > 300 and ((tall and changing) or batch.ridge.any()):
+        # But one factor serves many members of a path.
+        shared = Z.dense and not changing and len(batch.l1) > 4
+        if p > 300 and ((tall and changing) or (batch.ridge.any() and not shared)):
             # A new factor takes k³/6 products, and descent some hundred passes over k columns.
             return min(max(300, math.isqrt(1000 * len(Z.values) // p)), self.capacity)
         return self.capacity

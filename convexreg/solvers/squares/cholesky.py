@@ -1,8 +1,11 @@
 """The active columns, and an updated Cholesky factor of their Hessian.
 
-``RᵀR`` is the Gram matrix plus the ridge, over the first ``ready`` active columns. A column that
+``RᵀR`` is the Gram matrix plus ``ridges``, over the first ``ready`` active columns. A column that
 depends on those before it is given a pivot of its own size and a ``share`` of zero: the factor
 stays regular, and solving with that column's unit vector gives a direction without curvature.
+
+Along an elastic-net path the ridge changes with every member. A large factor is then kept *stale*,
+as a preconditioner, until the iterations have cost about as much as a new one.
 """
 
 from typing import NamedTuple
@@ -19,7 +22,10 @@ DEPENDENT = 1e-13
 #: A pivot with a smaller share than this has lost many digits.
 DELICATE = 1e-5
 
-TALLY = np.dtype([("count", np.int64), ("ready", np.int64), ("revisions", np.int64)])
+#: With fewer active columns than this, a new factor or gradient costs less than doing without.
+LARGE = 64
+
+TALLY = np.dtype([(name, np.int64) for name in ("count", "ready", "revisions", "iterations")])
 
 
 class Factor(NamedTuple):
@@ -91,6 +97,25 @@ def extend(factor: Factor, matrix: Array, slots: Array, ridge: Array) -> None:
             R[k, k], factor.shares[k] = np.sqrt(diagonal) if diagonal > 0 else 1.0, 0.0
             break
         R[k, k], factor.shares[k] = np.sqrt(left), left / diagonal
+
+
+@step
+def keep_stale(factor: Factor, ridge: Array) -> bool:
+    """Whether the factor stays although its ridge is not this one. If not, it is cut back."""
+    tally = factor.tally[0]
+    first, fallen, least = tally.ready, 1.0, 1.0
+    for k in range(tally.ready):
+        new, old = ridge[factor.columns[k]], factor.ridges[k]
+        least = min(least, factor.shares[k])
+        if new != old:
+            first, fallen = min(first, k), min(fallen, new / old)
+    # No squared pivot can have fallen further than the ridge has.
+    sound = least * fallen > DELICATE
+    if sound and tally.ready - first > LARGE and 6 * tally.iterations < tally.ready:
+        return True
+    if first < tally.ready:
+        tally.ready, tally.iterations = first, 0
+    return False
 
 
 @step
@@ -166,6 +191,25 @@ def add_square(R: Array, shares: Array, x: Array, sign: float) -> int:
 
 
 @step
+def conjugate(
+    R: Array, error: Array, direction: Array, image: Array, work: Array, previous: float
+) -> float:
+    """Turn to the next direction of conjugate gradients, with ``RᵀR`` as preconditioner.
+
+    ``image`` is the direction times ``RᵀR``. Returns the error's energy, which is ``previous``
+    in the next call. The first call takes zero vectors and an infinite energy.
+    """
+    copy(work, error)
+    solve_lower(R, work)
+    energy = inner(work, work)
+    solve_upper(R, work)
+    carry = energy / previous
+    for k in range(len(work)):
+        direction[k], image[k] = work[k] + carry * direction[k], error[k] + carry * image[k]
+    return energy
+
+
+@step
 def solve_lower(R: Array, x: Array) -> None:
     """Overwrite x with R⁻ᵀx. Four rows share a pass over the rest of x."""
     grouped = len(x) // 4 * 4
@@ -177,6 +221,8 @@ def solve_lower(R: Array, x: Array) -> None:
         c = (rest[2] - a * r0[2] - b * r1[2]) / r2[2]
         d = (rest[3] - a * r0[3] - b * r1[3] - c * r2[3]) / r3[3]
         rest[0], rest[1], rest[2], rest[3] = a, b, c, d
+        if a == b == c == d == 0:
+            continue
         for k in range(len(rest) - 4):
             rest[k + 4] -= a * r0[k + 4] + b * r1[k + 4] + c * r2[k + 4] + d * r3[k + 4]
     for i in range(grouped, len(x)):

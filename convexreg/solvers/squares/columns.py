@@ -103,3 +103,19 @@ def add_columns(out: Array, scales: Array, Z: Columns, which: Array) -> None:
             out[i] += sa * a[i] + sb * b[i] + sc * c[i] + sd * d[i]
     for k in range(grouped, len(which)):
         add_column(out, scales[k], Z, which[k])
+
+
+@step
+def dot_columns(out: Array, Z: Columns, which: Array, vector: Array) -> None:
+    """Write ``vector @ Z[:, which]``. Four dense columns share a pass over the vector."""
+    grouped = len(which) // 4 * 4 if Z.dense else 0
+    for k in range(0, grouped, 4):
+        a, b = Z.values[Z.starts[which[k]] :], Z.values[Z.starts[which[k + 1]] :]
+        c, d = Z.values[Z.starts[which[k + 2]] :], Z.values[Z.starts[which[k + 3]] :]
+        sa = sb = sc = sd = 0.0
+        for i in range(len(vector)):
+            v = vector[i]
+            sa, sb, sc, sd = sa + v * a[i], sb + v * b[i], sc + v * c[i], sd + v * d[i]
+        out[k], out[k + 1], out[k + 2], out[k + 3] = sa, sb, sc, sd
+    for k in range(grouped, len(which)):
+        out[k] = dot(Z, which[k], vector)

@@ -13,7 +13,14 @@ from scipy import sparse
 
 from convexreg.core.jit import kernel
 from convexreg.core.types import Array
-from convexreg.solvers.squares.columns import Columns, add_column, add_columns, dot, weighted_norm
+from convexreg.solvers.squares.columns import (
+    Columns,
+    add_column,
+    add_columns,
+    dot,
+    dot_columns,
+    weighted_norm,
+)
 from convexreg.solvers.squares.terms import ROUNDING, Data, Terms, clip, descent_rate, line_search
 
 ROUNDS = 300
@@ -178,8 +185,7 @@ def multiply(Z: Columns, which: Array, scales: Array, out: Array) -> None:
 
 @kernel
 def correlate(Z: Columns, which: Array, vector: Array, out: Array) -> None:
-    for k in range(len(which)):
-        out[k] = dot(Z, which[k], vector)
+    dot_columns(out, Z, which, vector)
 
 
 @kernel

@@ -3,7 +3,7 @@
 import numpy as np
 
 from convexreg.core.jit import step
-from convexreg.core.vectors import copy
+from convexreg.core.vectors import copy, inner
 from convexreg.solvers.squares.cholesky import (
     Factor,
 )
@@ -76,7 +76,18 @@ def compute_gradient(data: Data, terms: Terms, point: Point, gram: Gram) -> None
 
 
 @step
-def compute_downhill(terms: Terms, point: Point, gram: Gram, factor: Factor) -> bool:
+def compute_resting_gradient(point: Point, gram: Gram, factor: Factor) -> None:
+    """`compute_gradient` for the resting columns alone."""
+    theta = point.values[: gram.tally[0].count]
+    for slot in range(len(theta)):
+        theta[slot] = point.theta[gram.columns[slot]]
+    for slot in range(len(theta)):
+        if factor.sides[gram.columns[slot]] == 0:
+            point.gradient[slot] = gram.moments[slot] - inner(theta, gram.matrix[slot])
+
+
+@step
+def compute_downhill(terms: Terms, point: Point, gram: Gram, factor: Factor, tracked: bool) -> bool:
     """The objective's downhill gradient on the active set. Returns whether it is all rounding."""
     tally, stationary = point.tally[0], True
     level = ROUNDING * tally.misfit if tally.careful else tally.noise
@@ -87,6 +98,8 @@ def compute_downhill(terms: Terms, point: Point, gram: Gram, factor: Factor) -> 
         point.downhill[k] = point.gradient[slot] - penalty
         norm, rounding = point.norms[slot], ROUNDING * (terms.l1[j] + abs(shrinkage))
         stationary &= abs(point.downhill[k]) <= tally.noise * norm + rounding
+        if tracked and 16 * abs(point.downhill[k]) < tally.noise * norm:
+            point.downhill[k] = 0.0  # Which `solve_lower` skips.
         # Along a direction without curvature the residuals' own errors cancel. But that direction
         # is inexact, and so picks up a part of whatever gradient is left.
         point.noise[k] = level * norm + rounding + 1e-3 * abs(point.downhill[k])

@@ -15,8 +15,9 @@ from convexreg.core.types import Array
 from convexreg.core.vectors import add_scaled, aligned, fill
 from convexreg.solvers.squares.columns import Columns, dot, entry, scatter
 
-#: Rows in a strip of a dense product, which then stays in the cache.
-STRIP = 1024
+#: A dense product goes by strips of rows and bands of columns. Eight columns of a strip then stay
+#: in the first cache, and a band of them in the second.
+STRIP, BAND = 512, 96
 #: A sum of squares that updates have brought below this share of its peak is mostly rounding.
 CANCELLED = 1e-3
 
@@ -102,9 +103,10 @@ def complete(gram: Gram, Z: Columns) -> None:
         for a in range(first, size):
             fill(matrix[a, :size], 0.0)
         for top in range(0, len(gram.pull), STRIP):
-            for a in range(first, size, 4):
-                for b in range(0, min(a + 4, size), 4):
-                    add_tile(matrix, Z, columns[:size], gram.curvature, top, a, b)
+            for left in range(0, size, BAND):
+                for a in range(first, size, 4):
+                    for b in range(left, min(a + 4, size, left + BAND), 4):
+                        add_tile(matrix, Z, columns[:size], gram.curvature, top, a, b)
     else:
         weighted = gram.changes[0]
         fill(weighted, 0.0)

@@ -7,6 +7,7 @@ from convexreg.core.types import Array
 from convexreg.core.vectors import add_scaled, copy, fill, inner
 from convexreg.solvers.squares.cholesky import (
     Factor,
+    conjugate,
     deactivate,
     solve_lower,
     solve_upper,
@@ -52,6 +53,35 @@ def choose_direction(point: Point, factor: Factor) -> tuple[float, bool]:
 
 
 @step
+def iterate_direction(terms: Terms, point: Point, factor: Factor, rough: bool) -> float:
+    """Newton's direction from a stale factor, by conjugate gradients: just one step if ``rough``.
+
+    Returns the rate at which the objective falls. ``downhill`` becomes the part that it removes.
+    """
+    size, panel = factor.tally[0].count, factor.panel
+    error, direction, image, work = panel[0], panel[1], panel[2], factor.work[:size]
+    move, downhill, energy, fall = point.direction, point.downhill, np.inf, 0.0
+    for k in range(size):
+        error[k], move[k], direction[k], image[k] = downhill[k], 0.0, 0.0, 0.0
+    for _ in range(1 if rough else 30):
+        factor.tally[0].iterations += 1
+        energy, bend = conjugate(factor.R, error, direction, image, work, energy), 0.0
+        for k in range(size):
+            work[k] = image[k] + (terms.ridge[factor.columns[k]] - factor.ridges[k]) * direction[k]
+            bend += work[k] * direction[k]
+        length, done = energy / bend, True
+        fall += length * energy
+        for k in range(size):
+            move[k] += length * direction[k]
+            error[k] -= length * work[k]
+            done &= abs(error[k]) <= point.noise[k] / 2 - 5e-4 * abs(downhill[k])
+        if done:
+            break
+    add_scaled(downhill[:size], -1.0, error)
+    return fall
+
+
+@step
 def stop_of(move: float, side: float, l1: float, lower: float, upper: float) -> float:
     """Where an active coefficient that moves this way comes to rest."""
     if move > 0:
@@ -63,7 +93,10 @@ def stop_of(move: float, side: float, l1: float, lower: float, upper: float) -> 
 def advance(
     data: Data, terms: Terms, point: Point, gram: Gram, factor: Factor, fall: float, flat: bool
 ) -> int:
-    """Step along the direction, and let the coefficients that stop it rest."""
+    """Step along the direction, and let the coefficients that stop it rest.
+
+    After a Newton step under the square loss, the active columns' gradient is kept up to date.
+    """
     tally, theta, stops = point.tally[0], point.theta, point.values
     active, direction = factor.columns[: factor.tally[0].count], point.direction
     limit, extent, bend = np.inf, 0.0, 0.0
@@ -93,6 +126,7 @@ def advance(
     tally.travel += length * extent
     for k in range(len(active) - 1, -1, -1):
         j, move = active[k], direction[k]
+        point.gradient[gram.slots[j]] -= length * (point.downhill[k] - terms.ridge[j] * move)
         if move != 0:
             # The margin catches ties, which would leave rounding in place of a zero.
             if (stops[k] - theta[j]) / move <= length * (1 + ROUNDING):

@@ -13,6 +13,11 @@ The invariant: θ is feasible and zero outside the working set, and the objectiv
 Gradients come from the Gram matrix, so that a step under the square loss never touches the rows.
 Once a pivot is small the member is solved *carefully*, with gradients from true residuals, which
 makes the Newton steps an iterative refinement.
+
+A large active set under the square loss saves passes over the Gram matrix. Its own gradient is
+*tracked* through the steps, and columns may enter as soon as one has *landed*, that is, met no
+obstacle. With a stale factor those steps are *rough*, until no column is left to enter. The
+verdict always rests on a gradient that is *priced* afresh.
 """
 
 import numpy as np
@@ -21,10 +26,12 @@ from convexreg.core.jit import kernel, pasted, step
 from convexreg.core.types import Array
 from convexreg.solvers.squares.cholesky import (
     DELICATE,
+    LARGE,
     Factor,
     activate,
     deactivate,
     extend,
+    keep_stale,
     revise,
 )
 from convexreg.solvers.squares.columns import (
@@ -34,10 +41,16 @@ from convexreg.solvers.squares.gradient import (
     compute_downhill,
     compute_gradient,
     compute_residuals,
+    compute_resting_gradient,
     measure_loss,
 )
 from convexreg.solvers.squares.gram import Gram, admit, complete, reweigh, shrink
-from convexreg.solvers.squares.moves import advance, choose_direction, count_positive
+from convexreg.solvers.squares.moves import (
+    advance,
+    choose_direction,
+    count_positive,
+    iterate_direction,
+)
 from convexreg.solvers.squares.pricing import enter_columns, widen
 from convexreg.solvers.squares.reference import refer
 from convexreg.solvers.squares.screen import Screen
@@ -151,9 +164,6 @@ def adopt(
             theta[j] = clip(0.0, lower[j], upper[j])
             support += theta[j] != 0
         missing, shifted = support, True
-    for k in range(factor.tally[0].ready - 1, -1, -1):
-        if factor.ridges[k] != terms.ridge[factor.columns[k]]:
-            factor.tally[0].ready = k
     for k in range(factor.tally[0].count - 1, -1, -1):
         j = factor.columns[k]
         if theta[j] == 0 or theta[j] == lower[j] or theta[j] == upper[j]:
@@ -196,6 +206,7 @@ def minimise(
     # Rows can change sides only when θ moves, and weights only before the norms are measured.
     moved = data.huber or tally.measured == 0
     refinements, priced, tally.priced = 0, tally.priced and tally.measured == working.count, False
+    stale, tracked, landed, rough = True, False, False, not data.huber
     while tally.passes < 200 + (200 if data.huber else 40) * working.count:
         if active.count > most_active:
             return CROWDED
@@ -204,18 +215,25 @@ def minimise(
         tally.passes += 1
         if moved and follow_rows(data, terms, point, gram, factor, whole):
             refinements, tally.careful, priced = 0, False, False
+        stale = stale and keep_stale(factor, terms.ridge)
         delicate = prepare(data, terms, point, gram, factor)
+        if delicate and stale:
+            active.ready, moved = 0, False
+            continue
         # Under Huber's loss singular Hessians come and go, so care can wait for the end.
         if delicate and not (tally.careful or data.huber):
-            tally.careful, priced = True, False
-        if not priced:
+            tally.careful, priced, tracked, landed = True, False, False, False
+        if not (priced or tracked):
             compute_gradient(data, terms, point, gram)
-        moved, priced = False, True
+        moved, priced = False, priced or not tracked
 
-        stationary = compute_downhill(terms, point, gram, factor)
-        if tally.careful or not stationary:
-            fall, flat = choose_direction(point, factor)
-            slight = not flat and fall <= (1e-7 * tally.scale) ** 2
+        stationary = compute_downhill(terms, point, gram, factor, tracked)
+        if tally.careful or not (stationary or landed):
+            if stale:
+                fall, flat = iterate_direction(terms, point, factor, rough), False
+            else:
+                fall, flat = choose_direction(point, factor)
+            slight = not (flat or stale) and fall <= (1e-7 * tally.scale) ** 2
             exact = stationary and not flat and fall <= tally.noise**2
             if not (exact or (slight and refinements >= 2)):
                 count = active.count
@@ -223,18 +241,30 @@ def minimise(
                 if status < MOVED:
                     return status
                 refinements = refinements + 1 if slight and active.count == count else 0
-                moved, priced = data.huber and status == MOVED, status == BLOCKED
+                moved, priced = data.huber and status == MOVED, priced and status == BLOCKED
+                tracked = count > LARGE and not (data.huber or tally.careful or slight)
+                landed = tracked and active.count == count
                 continue
 
-        refinements = 0
+        if not priced:
+            if 2 * active.count <= working.count:
+                tracked, landed = False, True
+                continue
+            compute_resting_gradient(point, gram, factor)
+        unsure, refinements, landed = not priced or (landed and not stationary), 0, False
         if delicate and not tally.careful:
             tally.careful, priced = True, False
-        elif not enter_columns(data, terms, point, gram, factor):
+        elif enter_columns(data, terms, point, gram, factor):
+            rough = not data.huber
+        elif unsure:
+            # The verdict needs a full step, and then a gradient that is computed afresh.
+            rough, tracked = False, not stationary
+        else:
             status = widen(data, terms, point, gram, factor, screen, screening)
             if status != MOVED:
                 tally.priced = status == OPTIMAL
                 return status
-            priced = False
+            priced, tracked, rough = False, False, not data.huber
     return STUCK
 
 

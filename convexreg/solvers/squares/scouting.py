@@ -15,7 +15,7 @@ import numpy as np
 from convexreg.core.jit import kernel, step
 from convexreg.core.types import Array
 from convexreg.core.vectors import inner
-from convexreg.solvers.squares.cholesky import Factor, solve_lower, solve_upper
+from convexreg.solvers.squares.cholesky import Factor, conjugate
 from convexreg.solvers.squares.curves import Curves, look_up
 from convexreg.solvers.squares.gradient import measure_loss
 from convexreg.solvers.squares.newton import adopt, minimise
@@ -165,17 +165,11 @@ def newton_move(
         move[k] = direction[k] = image[k] = 0.0
     energy, enough, total = np.inf, 0.0, 0.0
     for _ in range(30):
-        for k in range(size):
-            guess[k] = error[k]
-        solve_lower(factor.R, guess)
-        energy, previous = inner(guess, guess), energy
-        enough = max(enough, 1e-6 * energy)
+        energy = conjugate(factor.R, error, direction, image, guess, energy)
+        enough, cancelled = max(enough, 1e-6 * energy), 0.0
         if not energy > enough:
             break
-        solve_upper(factor.R, guess)
-        carry, cancelled = energy / previous, 0.0
         for k in range(size):
-            direction[k], image[k] = guess[k] + carry * direction[k], error[k] + carry * image[k]
             cancelled += falls[k] * direction[k] * direction[k]
         bend = inner(direction, image)
         length = energy / max(bend - cancelled, LEAST_BEND * bend)
