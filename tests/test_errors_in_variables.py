@@ -96,7 +96,7 @@ def test_a_minimum_at_infinity_is_reported_where_the_paths_end_is_finite():
     X, y = [[1, 1], [-1, 1], [1, -1], [-1, -1]], [3, 3, -3, -3]
     model = cr.Model(cr.ErrorsInVariables([1, 0]), cr.SCAD(weights=[1, 1000]))
     with pytest.warns(ConvergenceWarning, match="not attained"):
-        path = cr.path(model, X, y, alphas=[0.1, 1e-6])
+        path = cr.path(model, X, y, alphas=[0.1, 1e-6], start=[1, 0])
     np.testing.assert_allclose(path.coefs[-1], [0, 3], atol=1e-6)
 
 
