@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numba import njit
 from scipy import sparse
 
 from convexreg.core.atoms import Abs, Huber, Square
 from convexreg.core.subproblem import Block, Weights
 from convexreg.solvers.admm import Admm
-from convexreg.solvers.groups import BlockDescent, newton, screen, solver
+from convexreg.solvers.groups import BlockDescent, solver
+from convexreg.solvers.squares import screen
 from tests.general import grouped
 from tests.samples import differences
 from tests.subproblems import assert_solves, draw, unconstrained
@@ -107,10 +107,9 @@ def test_a_path_and_its_reweightings_are_optimal(n, p, common):
 
 
 @pytest.mark.parametrize("layout", [np.asfortranarray, sparse.csc_array])
-@pytest.mark.parametrize("cheap", [0, 1e5])
-def test_screening_overlooks_no_group(monkeypatch, layout, cheap):
-    monkeypatch.setattr(screen, "CHEAP", cheap)
-    monkeypatch.setattr(screen, "MOST_DIRECTIONS", 4)
+@pytest.mark.parametrize("directions", [1, 4])
+def test_screening_overlooks_no_group(monkeypatch, layout, directions):
+    monkeypatch.setattr(screen, "MOST_DIRECTIONS", directions)
     X, y = correlated(60, 1000)
     problem, weights = path(X * np.random.default_rng(1).uniform(0.3, 2, 1000), y, members=100)
     problem.design.Z = layout(problem.design.Z)
@@ -180,15 +179,6 @@ def test_a_penalty_near_the_rounding_of_the_loss_gives_no_false_optimum(strength
     solution, other = (kind(problem).solve(weights) for kind in (BlockDescent, Admm))
     ours, theirs = problem.objective(np.vstack([solution.theta, other.theta]), weights)
     assert ours <= theirs * (1 + 1e-7) if solution.converged[0] else strength < 1e-7
-
-
-def test_the_packed_triangular_solve_matches_a_dense_one():
-    rng = np.random.default_rng(0)
-    lower, vector = np.tril(rng.normal(size=(11, 11))) + 4 * np.eye(11), rng.normal(size=11)
-    stored, solved = lower.copy(), vector.copy()
-    np.fill_diagonal(stored, 1 / lower.diagonal())
-    njit(newton.forward.py_func)(stored[np.tril_indices(11)], solved, 11)
-    np.testing.assert_allclose(lower @ solved, vector)
 
 
 def test_declines_the_rest():

@@ -2,28 +2,26 @@
 
 from math import inf, sqrt
 
-from convexreg.core.jit import step
-from convexreg.core.types import Array
+from convexreg.core.jit import pasted, step
 from convexreg.core.vectors import add_scaled, copy, fill, inner
-from convexreg.solvers.groups.state import DEPTH, SECANTS, SWEEPS, State, measure_groups
-
-MAX_DEGREE = 6
+from convexreg.solvers.groups.state import DEPTH, HISTORY, State, loss_along, measure_groups
 
 
 @step
-def foresee(state: State, points: Array, member: int, weight: Array) -> None:
+def foresee(state: State) -> None:
     """Continue a polynomial through the last solutions, for groups that move less than their size.
 
     Its degree grows while the backward differences shrink, which a kink in the path ends.
     """
     x, leap, difference = state.x, state.direction, state.packed
+    solved, weight = state.tally[0].solved, state.weight
     fill(leap, 0.0)
     previous = inf
-    for order in range(1, min(member, MAX_DEGREE + 1)):
+    for order in range(1, min(solved, HISTORY)):
         fill(difference, 0.0)
         binomial = 1.0
         for back in range(order + 1):
-            add_scaled(difference, binomial, points[member - 1 - back])
+            add_scaled(difference, binomial, state.history[(solved - 1 - back) % HISTORY])
             binomial *= (back - order) / (back + 1)
         squares = inner(difference, difference)
         if not 2 * squares < previous:
@@ -37,27 +35,30 @@ def foresee(state: State, points: Array, member: int, weight: Array) -> None:
                 x[j] += leap[j]
 
 
-@step
+@pasted
 def record(state: State) -> None:
     """Keep the round that has just ended, and the secant from the one before.
 
-    A round is a row: its move, scaled to the fit, then x and the pull at its end. The secants are
+    A round is a row: its move, scaled to the fit, then x and ``rest`` at its end. The secants are
     differences of such rows, combined so that their moves are orthonormal.
     """
-    secants, counts, size = state.secants, state.counts, len(state.x)
-    slot = counts[SECANTS] % DEPTH
-    now, before, new = secants[DEPTH], secants[DEPTH + 1], secants[slot]
+    secants, tally, size = state.secants, state.tally[0], len(state.x)
+    slot = tally.secants % DEPTH
+    end = 2 * size + len(state.rest)
+    now, before, new = secants[DEPTH, :end], secants[DEPTH + 1, :end], secants[slot, :end]
     copy(before, now)
+    x, origin, diagonal = state.x, state.origin, state.diagonal
     for j in range(size):
-        now[j] = (state.x[j] - state.origin[j]) * sqrt(abs(state.diagonal[j]))
+        now[j] = (x[j] - origin[j]) * sqrt(abs(diagonal[j]))
     copy(now[size : 2 * size], state.x)
-    copy(now[2 * size :], state.pull)
-    if counts[SWEEPS] == 1:
+    copy(now[2 * size :], state.rest)
+    if tally.secants < 0:
+        tally.secants = 0
         return
     copy(new, now)
     add_scaled(new, -1.0, before)
     whole = inner(new[:size], new)
-    for k in range(min(counts[SECANTS], DEPTH)):
+    for k in range(min(tally.secants, DEPTH)):
         if k != slot:
             add_scaled(new, -inner(new[:size], secants[k]), secants[k])
     novel = inner(new[:size], new)
@@ -65,26 +66,27 @@ def record(state: State) -> None:
         scale = 1 / sqrt(novel)
         for j in range(len(new)):
             new[j] *= scale
-        counts[SECANTS] += 1
+        tally.secants += 1
     else:
-        counts[SECANTS] = 0
+        tally.secants = 0
 
 
 @step
-def accelerate(state: State, weight: Array, ridge: Array) -> None:
+def accelerate(state: State) -> None:
     """Anderson's method: go to the mixture of the last rounds that moves least, if it is better."""
     record(state)
-    secants, counts, size = state.secants, state.counts, len(state.x)
-    if counts[SECANTS] == 0:
+    secants, tally, size = state.secants, state.tally[0], len(state.x)
+    if tally.secants == 0:
         return
     fill(state.direction, 0.0)
     fill(state.image, 0.0)
-    for k in range(min(counts[SECANTS], DEPTH)):
+    for k in range(min(tally.secants, DEPTH)):
         share = -inner(secants[DEPTH, :size], secants[k])
         add_scaled(state.direction, share, secants[k, size:])
         add_scaled(state.image, share, secants[k, 2 * size :])
     measure_groups(state)
-    rise = -inner(state.direction, state.pull) - inner(state.direction, state.image) / 2
+    slope, curvature = loss_along(state)
+    rise, weight, ridge = slope + curvature / 2, state.weight, state.ridge
     for g in range(len(weight)):
         xx, xd, dd = state.products[g, 0], state.products[g, 1], state.products[g, 2]
         if dd > 0:
@@ -92,7 +94,6 @@ def accelerate(state: State, weight: Array, ridge: Array) -> None:
             rise += (2 * xd + dd) * (weight[g] / norms + ridge[g] / 2)
     if rise < 0:
         add_scaled(state.x, 1.0, state.direction)
-        add_scaled(state.pull, 1.0, state.image)
-        measure_groups(state)
+        add_scaled(state.rest, 1.0, state.image)
     else:
-        counts[SECANTS] = 0
+        tally.secants = 0

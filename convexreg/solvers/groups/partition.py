@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from convexreg.core.types import Array
 
 
@@ -13,9 +11,3 @@ class Partition(NamedTuple):
     columns: Array
     factor: Array
     ends: Array
-
-    def places(self, groups: Array) -> tuple[Array, Array]:
-        """The places in ``columns`` of some groups, and the ends of the groups among those."""
-        sizes = self.ends[groups + 1] - self.ends[groups]
-        ends = np.concatenate([[0], sizes.cumsum()])
-        return np.repeat(self.ends[groups] - ends[:-1], sizes) + np.arange(ends[-1]), ends

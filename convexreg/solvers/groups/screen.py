@@ -1,80 +1,95 @@
-"""Safe bounds on the groups' pulls ``‖Z_gᵀv‖``, which spare most products with Z.
+"""The optimality conditions of the groups outside the working set.
 
-The weighted residuals v of a run of members lie close to the chord between its first and its last,
-and those two close to a few earlier directions, whose products with Z are kept. With a and b their
-projections, and ``v = (1 − t)a + tb + rest``, a group's pull is at most
-``|1 − t| ‖Z_gᵀa‖ + |t| ‖Z_gᵀb‖ + ‖Z_g‖ ‖rest‖``. Only the groups that this leaves in doubt are
-multiplied out. Where they are many, a pass over Z first adds a direction.
+The active-set solver's screen estimates each column's product with the weighted residuals. A
+group's pull is at most the norm of its estimates, plus their error times its Frobenius norm. Only
+the groups that this leaves in doubt are multiplied out.
 """
 
-from functools import cached_property
+from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from convexreg.core.norms import group_norms
-from convexreg.core.types import Array, Matrix
-from convexreg.solvers.groups.partition import Partition
+from convexreg.core.jit import step
+from convexreg.core.types import Array
+from convexreg.solvers.squares.columns import Columns, dot
+from convexreg.solvers.squares.pricing import offer
+from convexreg.solvers.squares.screen import Screen, add_direction, can_afford, project
 
-MOST_DIRECTIONS = 12
-#: Multiplications that are quicker to do than to avoid.
-CHEAP = 1e6
+#: A group joins once its pull is this share of its next strength, which spares solving twice.
+NEAR = 0.995
+#: But not below this share of its present one: the next member may be quite unlike this.
+SOON = 0.9
 
 
-class Screen:
-    """``scales`` multiply the columns, in the partition's order."""
+class Groups(NamedTuple):
+    """All groups, as in the partition."""
 
-    def __init__(self, Z: Matrix, partition: Partition, scales: Array) -> None:
-        self.Z, self.partition, self.scales = Z, partition, scales
-        #: Orthonormal rows, and their products with Z.
-        self.directions, self.products = np.zeros((0, Z.shape[0])), np.zeros((0, Z.shape[1]))
+    columns: Array
+    ends: Array
+    #: From a scaled coordinate to its entry of θ.
+    scales: Array
+    #: What its ridge has beyond the least in its group.
+    uneven: Array
+    outside: Array
+    #: Each group's Frobenius norm.
+    reach: Array
+    # Work space.
+    pulls: Array
+    ratios: Array
 
-    def norms(self, products: Array) -> Array:
-        return group_norms(products, self.partition.columns, self.scales, self.partition.ends)
 
-    @cached_property
-    def reach(self) -> Array:
-        """Each group's Frobenius norm."""
-        Z = self.Z
-        squares = Z.power(2).sum(axis=0) if sparse.issparse(Z) else np.vecdot(Z.T, Z.T)
-        return self.norms(np.sqrt(squares)[None])[0]
+@step
+def measure(groups: Groups, values: Array, out: Array) -> None:
+    """Each group's norm of its columns' scaled values."""
+    columns, ends, scales = groups.columns, groups.ends, groups.scales
+    for g in range(len(out)):
+        squares, k = 0.0, np.uint64(ends[g])
+        while k < ends[g + 1]:
+            squares += (scales[k] * values[columns[k]]) ** 2
+            k += np.uint64(1)
+        out[g] = sqrt(squares)
 
-    def pulls(self, residuals: Array, strengths: Array, wanted: Array) -> Array:
-        """The pulls of the wanted groups, or estimates where they are below the strengths."""
-        if len(residuals) > 1 and len(residuals) * self.Z.size > CHEAP:
-            doubtful = np.arange(len(wanted))
-            if self.Z.size > CHEAP:
-                pulls, doubtful = self.estimate(residuals, strengths, wanted)
-            if 32 * len(doubtful) > len(wanted):
-                self.extend(residuals[-1])
-                pulls, doubtful = self.estimate(residuals, strengths, wanted)
-            if not len(doubtful):
-                return pulls
-            places, ends = self.partition.places(doubtful)
-            if 3 * len(places) < self.Z.shape[1]:
-                products = residuals @ self.Z[:, self.partition.columns[places]]
-                order = np.arange(len(places))
-                pulls[:, doubtful] = group_norms(products, order, self.scales[places], ends)
-                return pulls
-        return self.norms(residuals @ self.Z) * wanted
 
-    def estimate(self, residuals: Array, strengths: Array, wanted: Array) -> tuple[Array, Array]:
-        """The pulls without ``rest``, and the wanted groups that it might take past a strength."""
-        shares = residuals[[0, -1]] @ self.directions.T
-        a, b = shares @ self.directions
-        chord, rest = b - a, residuals - a
-        t = (rest @ chord)[:, None] / (chord @ chord or 1.0)
-        rest -= t * chord
-        pulls = np.abs([1, 0] + t * [-1, 1]) @ (self.norms(shares @ self.products) * wanted)
-        bounds = pulls + np.sqrt(np.vecdot(rest, rest))[:, None] * self.reach
-        return pulls, ((bounds > strengths).any(axis=0) & wanted).nonzero()[0]
+@step
+def measure_pulls(
+    groups: Groups, Z: Columns, screen: Screen, scores: Array, strength: Array
+) -> None:
+    """Write the pulls outside, or estimates that are on the same side of their strengths."""
+    ends, outside, reach, pulls = groups.ends, groups.outside, groups.reach, groups.pulls
+    error, rounding = project(screen, scores)
+    is_first, doubtful = screen.tally[0].count == 0, 0
+    if not is_first:
+        measure(groups, screen.products[-1], pulls)
+        for g in range(len(pulls)):
+            if outside[g] and abs(pulls[g] - strength[g]) < error * reach[g]:
+                doubtful += ends[g + 1] - ends[g]
+    if is_first or not (can_afford(screen, doubtful) or error <= rounding):
+        add_direction(screen, Z, scores, error)
+        measure(groups, screen.products[-1], pulls)
+        error = 0.0
+    if is_first:
+        measure(groups, screen.norms, reach)
+    for g in range(len(pulls)):
+        if outside[g] and abs(pulls[g] - strength[g]) < (error + rounding) * reach[g]:
+            squares = 0.0
+            for k in range(ends[g], ends[g + 1]):
+                squares += (groups.scales[k] * dot(Z, np.int64(groups.columns[k]), scores)) ** 2
+            pulls[g] = sqrt(squares)
 
-    def extend(self, residual: Array) -> None:
-        """Add the part of a residual that the directions miss. Once they are many, begin anew."""
-        kept = len(self.directions) % MOST_DIRECTIONS
-        directions, products = self.directions[:kept], self.products[:kept]
-        rest = residual - (directions @ residual) @ directions
-        if rest @ rest > 1e-16 * (residual @ residual):
-            rest /= np.linalg.norm(rest)
-            self.directions = np.vstack([directions, rest])
-            self.products = np.vstack([products, rest @ self.Z])
+
+@step
+def shortlist(groups: Groups, now: Array, then: Array, picks: Array) -> tuple[int, bool]:
+    """List the groups that fail under the strengths ``now``, or soon will under the next ones.
+
+    Returns how many, the most urgent first, and whether any fails.
+    """
+    pulls, outside, listed, fails = groups.pulls, groups.outside, len(picks) * 0, False
+    for g in range(len(pulls)):
+        if pulls[g] > NEAR * min(now[g], then[g]) and outside[g]:
+            fails |= pulls[g] > now[g] * (1 + 1e-12)
+            if pulls[g] > SOON * now[g]:
+                listed = offer(picks, groups.ratios, listed, g, pulls[g] / now[g])
+    for g in picks[:listed]:
+        outside[g] = False
+    return listed, fails

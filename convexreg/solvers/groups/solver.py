@@ -1,8 +1,7 @@
 """The group lasso under a squared loss, on a working set of groups.
 
-Several members are solved on the working set at a time, and the optimality conditions of all
-other groups are then checked for them together. Groups that fail, or nearly do, are
-admitted, and the members are solved again from the first that had a failure.
+Each member is solved on the working set, and the optimality conditions of all other groups are
+then checked. Groups that fail, or soon will, are admitted, and the member is solved again.
 """
 
 from collections.abc import Iterator
@@ -11,18 +10,18 @@ from itertools import pairwise
 import numpy as np
 
 from convexreg.core.atoms import Abs, Square
+from convexreg.core.jit import floats
 from convexreg.core.solver import Solution, Solver
 from convexreg.core.subproblem import Block, Subproblem, Weights, finite
 from convexreg.core.types import Array
+from convexreg.solvers.groups.members import Batch
 from convexreg.solvers.groups.partition import Partition
 from convexreg.solvers.groups.working_set import Frame, WorkingSet
 
-#: The most columns in a working set: its Gram matrix and factor then take 770 MB.
+#: The most columns in a working set: its Gram matrix and factor then take 1 GB.
 MAX_COLUMNS = 8000
 #: The most columns in a group: Jacobi's method takes about 0.3 s to rotate so many.
 MAX_GROUP = 200
-#: The members that are checked together.
-STRIDE = 12
 #: A sweep's move, relative to the root of the objective, that counts as none at full accuracy.
 FULL_ACCURACY = 1e-9
 
@@ -31,6 +30,7 @@ class BlockDescent(Solver):
     """Block coordinate descent with Newton steps. An ungrouped coordinate is a group of one."""
 
     name = "block_descent"
+    is_scale_free = True
 
     @classmethod
     def declines(cls, problem: Subproblem, weights: Weights) -> str | None:
@@ -76,10 +76,13 @@ class BlockDescent(Solver):
         converged, losses = np.zeros(size, bool), np.zeros(size)
         for run, frame in self.frames(weights, uneven):
             if self.working is None or not all(map(np.array_equal, frame, self.working.frame)):
-                self.working = WorkingSet(self.problem.design, self.partition, frame)
+                self.working = WorkingSet(self.problem.design, self.partition, frame, MAX_COLUMNS)
             hints = starts[run] if len(starts) > run.start else self.last
-            out = Solution(theta[run], converged[run], losses[run])
-            self.follow(self.working, strengths[run], ridges[run], hints, tol, out)
+            out = theta[run], converged[run], losses[run]
+            batch = Batch(strengths[run], ridges[run], floats(hints), *out)
+            self.working.solve(batch, self.foreseen(batch), tol)
+            if frame.uneven.any():
+                losses[run] = -1
             self.last = theta[run][-1:].copy()
         converged &= is_plain(weights, self.grouped)
         return Solution(theta, converged, losses if (losses > 0).all() else None)
@@ -114,75 +117,17 @@ class BlockDescent(Solver):
         for first, last in pairwise([0, *(differs.nonzero()[0] + 1), weights.size]):
             yield slice(first, last), Frame(*(part[first % len(part)].copy() for part in parts))
 
-    def follow(
-        self,
-        working: WorkingSet,
-        strengths: Array,
-        ridges: Array,
-        starts: Array,
-        tol: float,
-        out: Solution,
-    ) -> None:
-        """Solve a run of members into ``out``, growing the working set as they need."""
-        assert out.loss is not None
-        if not self.admit(working, self.foreseen(working, strengths, starts)):
-            return
-        first, hints = 0, starts
-        while first < len(strengths):
-            is_whole = not working.outside.any()
-            run = slice(first, len(strengths) if is_whole else first + STRIDE)
-            points, out.converged[run], out.loss[run] = working.solve(
-                strengths[run], ridges[run], hints[: run.stop - first], tol
-            )
-            out.theta[run, working.columns] = points
-            if is_whole:
-                return
-            pulls = working.pulls(points, strengths[run])
-            fails = pulls > strengths[run] * (1 + 1e-12)
-            if fails.any():
-                # Later members were fitted without these groups, so their pulls mean little.
-                culprit = int(fails.any(axis=1).argmax())
-                first += culprit
-                hints = out.theta[first : run.stop if len(starts) > 1 else first + 1]
-                out.converged[first:] = False
-                pull, needed = pulls[culprit], strengths[first]
-            else:
-                first += len(points)
-                hints = starts[first:] if len(starts) > first else out.theta[first - 1 : first]
-                # Along a path, the pulls go on changing much as they did.
-                pull = np.maximum(2 * pulls[-1] - pulls[0], pulls[-1] / 2) * 1.03
-                needed = strengths[first : first + STRIDE].min(axis=0, initial=np.inf)
-            if not self.admit(working, self.likeliest(working, pull, needed)):
-                return
-
-    def foreseen(self, working: WorkingSet, strengths: Array, starts: Array) -> Array:
+    def foreseen(self, batch: Batch) -> Array:
         """The groups to begin with: all if that is cheap, else those free or in a start."""
-        if not working.outside.any():
-            return working.groups[:0]
         n, size = self.problem.design.Z.shape
-        if size <= max(64, min(n, 16 * len(strengths), 1500)):
-            return working.outside.nonzero()[0]
-        used = starts[:, self.partition.columns].any(axis=0)
-        wanted = np.logical_or.reduceat(used & (used.sum() <= 4 * n), self.partition.ends[:-1])
-        wanted |= ~strengths.all(axis=0)
+        if size <= max(64, min(n, 16 * len(batch.theta), 1500)):
+            return np.ones(len(self.partition.ends) - 1, bool)
+        used = np.asarray(batch.starts.any(axis=0))[self.partition.columns]
+        used &= used.sum() <= 4 * n
+        wanted = np.logical_or.reduceat(used, self.partition.ends[:-1])
+        wanted |= ~batch.strengths.all(axis=0)
         wanted[0] = True
-        return (wanted & working.outside).nonzero()[0]
-
-    def likeliest(self, working: WorkingSet, pull: Array, strength: Array) -> Array:
-        """No group if no pull exceeds its weight; else those that do, and a few runners-up."""
-        ratio = np.divide(pull, strength, out=np.zeros(len(pull)), where=strength > 0)
-        failing, size = np.count_nonzero(ratio > 1), len(working.groups)
-        count = min(failing + 4 + size // 32, 16 + size, np.count_nonzero(ratio)) if failing else 0
-        return np.argsort(-ratio)[:count]
-
-    def admit(self, working: WorkingSet, groups: Array) -> bool:
-        """Admit groups, unless the working set would outgrow its limit."""
-        if not len(groups):
-            return True
-        if len(working.places) + np.diff(self.partition.ends)[groups].sum() > MAX_COLUMNS:
-            return False
-        working.admit(groups)
-        return True
+        return wanted
 
 
 def has_groups_of(block: Block, norms: Block) -> bool:
