@@ -77,9 +77,10 @@ def sweep(state: State, bulk: float) -> float:
 def descend(state: State, tol: float) -> tuple[int, float]:
     """Go on from x. Returns how that ended, and the loss, or −1 if cancellation spoils it."""
     tally, total = state.tally[0], state.total
-    # A start, or the end of chord steps, is kept only if it is below a ceiling. Else x goes back.
+    # A start, or the end of chord steps, is kept only if its objective and its bulk are below a
+    # ceiling. Else x goes back. Such steps can run far along a dependence among free columns.
     fill(state.origin, 0.0)
-    ceiling, is_unchecked, has_stepped = total, True, False
+    ceiling, most_bulk, is_unchecked, has_stepped = total, inf, True, False
     objective = bulk = width = 0.0
     while tally.work < BUDGET:
         if is_unchecked:
@@ -87,14 +88,14 @@ def descend(state: State, tol: float) -> tuple[int, float]:
             if state.is_wide or not has_stepped:
                 restore(state)
             _, objective, bulk, width = assess(state)
-            if ceiling < inf and not objective <= ceiling:
+            if ceiling < inf and not (objective <= ceiling and bulk <= most_bulk):
                 copy(state.x, state.origin)
                 ceiling, has_stepped, tally.order, tally.waste = inf, False, 0, 0.0
                 continue
             ceiling, tally.secants = inf, -1
         copy(state.origin, state.x)
         if tally.order > 0 and not has_stepped:
-            ceiling, has_stepped = objective + 1e-14 * bulk, True
+            ceiling, most_bulk, has_stepped = objective + 1e-14 * bulk, 2 * bulk, True
             if not chord_steps(state, tol * tol * objective + 1e-28 * bulk, width):
                 tally.order, tally.waste = 0, 0.0
             continue
