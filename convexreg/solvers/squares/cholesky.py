@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convexreg.core.jit import step
+from convexreg.core.jit import pasted, step
 from convexreg.core.types import Array
 from convexreg.core.vectors import copy, inner
 from convexreg.solvers.squares.columns import Columns, entry
@@ -190,7 +190,7 @@ def add_square(R: Array, shares: Array, x: Array, sign: float) -> int:
     return len(x)
 
 
-@step
+@pasted
 def conjugate(
     R: Array, error: Array, direction: Array, image: Array, work: Array, previous: float
 ) -> float:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from convexreg.core.jit import step
+from convexreg.core.jit import pasted, step
 from convexreg.core.vectors import copy, inner
 from convexreg.solvers.squares.cholesky import (
     Factor,
@@ -32,10 +32,8 @@ def compute_residuals(data: Data, point: Point, gram: Gram) -> None:
 
 
 @step
-def compute_scores(data: Data, terms: Terms, point: Point, gram: Gram) -> None:
+def compute_scores(data: Data, terms: Terms, point: Point) -> None:
     """The weighted loss's derivative in each residual."""
-    if point.tally[0].travel > 0:
-        compute_residuals(data, point, gram)
     rows, residuals, delta, scores = terms.rows, point.residuals, data.delta, point.scores
     squares = 0.0
     for i in range(len(rows)):
@@ -47,7 +45,10 @@ def compute_scores(data: Data, terms: Terms, point: Point, gram: Gram) -> None:
 
 @step
 def compute_gradient(data: Data, terms: Terms, point: Point, gram: Gram) -> None:
-    """The loss's downhill gradient on the working set, and the sizes that its rounding has."""
+    """The loss's downhill gradient on the working set, and the sizes that its rounding has.
+
+    When ``careful``, it needs fresh residuals.
+    """
     tally, gradient = point.tally[0], point.gradient[: gram.tally[0].count]
     copy(gradient, gram.moments)
     tally.scale, tally.mass = data.spread + np.sqrt(gram.tally[0].energy), 0.0
@@ -67,7 +68,7 @@ def compute_gradient(data: Data, terms: Terms, point: Point, gram: Gram) -> None
             s1, s2, s3, v1, v2, v3 = slot, s1, s2, value, v1, v2
     tally.noise = ROUNDING * (tally.scale + tally.mass)
     if tally.careful:
-        compute_scores(data, terms, point, gram)
+        compute_scores(data, terms, point)
         # Huge coefficients go with slight curvature, where a slight gradient still matters.
         felt = min(tally.mass, 100 * tally.scale + tally.misfit)
         tally.noise = ROUNDING * (tally.scale + felt)
@@ -106,7 +107,7 @@ def compute_downhill(terms: Terms, point: Point, gram: Gram, factor: Factor, tra
     return stationary
 
 
-@step
+@pasted
 def measure_loss(data: Data, terms: Terms, point: Point, gram: Gram) -> float:
     """The weighted loss: from the Gram matrix, unless that would cancel its digits."""
     tally, energy = point.tally[0], gram.tally[0].energy
@@ -115,7 +116,8 @@ def measure_loss(data: Data, terms: Terms, point: Point, gram: Gram) -> float:
         for slot in range(gram.tally[0].ready):
             value = point.theta[gram.columns[slot]]
             twice -= value * (gram.moments[slot] + point.gradient[slot])
-            scale += (value * point.norms[slot]) ** 2
+            size = value * point.norms[slot]
+            scale += size * size
         if twice > 2e-3 * scale:
             return twice / 2
     if tally.travel > (32 * tally.scale if data.huber else 0.0):

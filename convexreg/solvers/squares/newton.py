@@ -150,7 +150,7 @@ def adopt(
         shifted |= value != theta[j]
         theta[j] = value
         support += value != 0
-        loose += (value != 0) & (terms.ridge[j] == 0)
+        loose += (value != 0) & (terms.ridge[j] == 0) & (lower[j] < value) & (value < upper[j])
         missing += (value != 0) & (slots[j] < 0)
         clashes += held & (value != 0)
         wild += not abs(value) <= 1e5 * data.spread
@@ -158,7 +158,7 @@ def adopt(
         return INFEASIBLE
     # Start over from a point whose rounding would drown the data, or that has more coefficients
     # than there are rows, which would have to be shed one by one.
-    if wild or (point.tally[0].measured == 0 and loose > count_positive(terms.rows)):
+    if wild or loose > (len(data.y) if point.tally[0].measured else count_positive(terms.rows)):
         for j in range(len(theta)):
             support -= theta[j] != 0
             theta[j] = clip(0.0, lower[j], upper[j])
@@ -206,7 +206,8 @@ def minimise(
     # Rows can change sides only when θ moves, and weights only before the norms are measured.
     moved = data.huber or tally.measured == 0
     refinements, priced, tally.priced = 0, tally.priced and tally.measured == working.count, False
-    stale, tracked, landed, rough = True, False, False, not data.huber
+    # A literal False would have `compute_downhill` compiled twice.
+    stale, tracked, landed, rough = True, np.bool_(False), False, not data.huber
     while tally.passes < 200 + (200 if data.huber else 40) * working.count:
         if active.count > most_active:
             return CROWDED
@@ -224,6 +225,8 @@ def minimise(
         if delicate and not (tally.careful or data.huber):
             tally.careful, priced, tracked, landed = True, False, False, False
         if not (priced or tracked):
+            if tally.careful and tally.travel > 0:
+                compute_residuals(data, point, gram)
             compute_gradient(data, terms, point, gram)
         moved, priced = False, priced or not tracked
 
@@ -233,8 +236,8 @@ def minimise(
                 fall, flat = iterate_direction(terms, point, factor, rough), False
             else:
                 fall, flat = choose_direction(point, factor)
-            slight = not (flat or stale) and fall <= (1e-7 * tally.scale) ** 2
-            exact = stationary and not flat and fall <= tally.noise**2
+            slight = not (flat or stale) and fall <= 1e-14 * tally.scale * tally.scale
+            exact = stationary and not flat and fall <= tally.noise * tally.noise
             if not (exact or (slight and refinements >= 2)):
                 count = active.count
                 status = advance(data, terms, point, gram, factor, fall, flat)

@@ -14,7 +14,7 @@ from convexreg.solvers.squares.columns import (
     dot,
     weighted_norm,
 )
-from convexreg.solvers.squares.gradient import compute_scores
+from convexreg.solvers.squares.gradient import compute_residuals, compute_scores
 from convexreg.solvers.squares.gram import Gram, admit, shrink
 from convexreg.solvers.squares.screen import Screen, estimate
 from convexreg.solvers.squares.state import (
@@ -90,7 +90,11 @@ def widen(
     if screening and working.count < len(point.theta):
         tally.budget -= len(data.Z.values)
         most = min(max(16, factor.tally[0].count // 2), 128)
-        shortlist_outsiders(data, terms, point, gram, screen, most)
+        if tally.travel > 0:
+            compute_residuals(data, point, gram)
+        compute_scores(data, terms, point)
+        error = estimate(screen, data.Z, point.scores, terms.l1, gram.slots)
+        shortlist_outsiders(data, terms, point, gram, screen, error, most)
     if tally.listed == 0:
         # Residuals that are differences of huge terms prove nothing.
         return OPTIMAL if tally.mass < 1e7 * tally.scale else STUCK
@@ -106,15 +110,13 @@ def widen(
 
 @step
 def shortlist_outsiders(
-    data: Data, terms: Terms, point: Point, gram: Gram, screen: Screen, most: int
+    data: Data, terms: Terms, point: Point, gram: Gram, screen: Screen, error: float, most: int
 ) -> None:
     """List the steepest columns outside the working set that would lower the objective.
 
     Some that nearly would are admitted at once, which spares the next member a second screening.
     """
-    tally, l1, linear = point.tally[0], terms.l1, terms.linear
-    compute_scores(data, terms, point, gram)
-    error, level = estimate(screen, data.Z, point.scores, l1, gram.slots), point.tally[0].noise
+    tally, l1, linear, level = point.tally[0], terms.l1, terms.linear, point.tally[0].noise
     guess, norms, picks = screen.products[-1], screen.norms, point.picks[:most]
     room = min(gram.tally[0].count + most, len(gram.columns) - most)
     for j in range(len(guess)):
