@@ -11,24 +11,25 @@ from numba.core import event
 from convexreg.core.types import Array
 
 
-class _PauseCollector(event.Listener):
-    """Pauses the garbage collector while a kernel of ours compiles, which saves a fifth."""
+class _DeferFullCollections(event.Listener):
+    """While a kernel of ours compiles, Python collects only young garbage, which saves a fifth."""
 
     # Numba compiles under one lock, so that no two threads are ever in here.
-    paused_for: Any = None
+    outermost: Any = None
 
     def on_start(self, begun: Any) -> None:
-        if gc.isenabled() and str(begun.data["dispatcher"].__module__).startswith("convexreg."):
-            self.paused_for = begun.data
-            gc.disable()
+        ours = str(begun.data["dispatcher"].__module__).startswith("convexreg.")
+        if ours and self.outermost is None:
+            self.outermost, self.thresholds = begun.data, gc.get_threshold()
+            gc.set_threshold(*self.thresholds[:2], 1_000_000)
 
     def on_end(self, ended: Any) -> None:
-        if ended.data is self.paused_for:
-            self.paused_for = None
-            gc.enable()
+        if ended.data is self.outermost:
+            self.outermost = None
+            gc.set_threshold(*self.thresholds)
 
 
-event.register("numba:compile", _PauseCollector())
+event.register("numba:compile", _DeferFullCollections())
 
 
 def cached(**options: Any) -> Callable[[Callable[..., Any]], Any]:

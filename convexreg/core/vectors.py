@@ -7,6 +7,12 @@ from convexreg.core.types import Array
 
 
 @step
+def span(first: int, end: int) -> range:
+    """A range of unsigned indices, for a loop that vectorises: slices take long to compile."""
+    return range(np.uint64(first), np.uint64(end))
+
+
+@step
 def inner(a: Array, b: Array) -> float:
     """The inner product over the length of ``a``."""
     total = 0.0

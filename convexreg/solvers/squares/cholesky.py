@@ -14,7 +14,7 @@ import numpy as np
 
 from convexreg.core.jit import pasted, step
 from convexreg.core.types import Array
-from convexreg.core.vectors import copy, inner
+from convexreg.core.vectors import copy, inner, span
 from convexreg.solvers.squares.columns import Columns, entry
 
 #: A squared pivot below this share of the terms that cancel in it is taken for rounding.
@@ -24,6 +24,7 @@ DELICATE = 1e-5
 
 #: With fewer active columns than this, a new factor or gradient costs less than doing without.
 LARGE = 64
+ONE = np.uint64(1)
 
 TALLY = np.dtype([(name, np.int64) for name in ("count", "ready", "revisions", "iterations")])
 
@@ -133,21 +134,18 @@ def deactivate(factor: Factor, position: int) -> None:
     if position >= tally.ready:
         return
     tally.ready -= 1
-    for i in range(tally.ready + 1):
-        row = R[i, max(position, i - 1) : tally.ready + 1]
-        for k in range(len(row) - 1):
-            row[k] = row[k + 1]
-    for k in range(position, tally.ready):
-        upper, lower = R[k, k : tally.ready], R[k + 1, k : tally.ready]
-        pivot = np.sqrt(upper[0] * upper[0] + lower[0] * lower[0])
-        cosine, sine = upper[0] / pivot, lower[0] / pivot
-        factor.ridges[k], factor.shares[k] = (
-            factor.ridges[k + 1],
-            factor.shares[k + 1] / sine / sine,
-        )
-        for i in range(len(upper)):
-            a, b = upper[i], lower[i]
-            upper[i], lower[i] = cosine * a + sine * b, cosine * b - sine * a
+    size = tally.ready
+    for i in range(size + 1):
+        for k in span(max(position, i - 1), size):
+            R[i, k] = R[i, k + ONE]
+    for k in range(position, size):
+        pivot = np.sqrt(R[k, k] * R[k, k] + R[k + 1, k] * R[k + 1, k])
+        cosine, sine = R[k, k] / pivot, R[k + 1, k] / pivot
+        factor.ridges[k] = factor.ridges[k + 1]
+        factor.shares[k] = factor.shares[k + 1] / sine / sine
+        for i in span(k, size):
+            a, b = R[k, i], R[k + 1, i]
+            R[k, i], R[k + 1, i] = cosine * a + sine * b, cosine * b - sine * a
 
 
 @step
@@ -182,11 +180,11 @@ def add_square(R: Array, shares: Array, x: Array, sign: float) -> int:
         if growth < 1e-3 or shares[k] == 0:
             return k
         cosine = np.sqrt(growth)
-        row, rest, secant = R[k, k + 1 :], x[k + 1 :], 1 / cosine
+        secant = 1 / cosine
         R[k, k] *= cosine
-        for i in range(len(rest)):
-            row[i] = (row[i] + sign * sine * rest[i]) * secant
-            rest[i] = cosine * rest[i] - sine * row[i]
+        for i in span(k + 1, len(x)):
+            R[k, i] = (R[k, i] + sign * sine * x[i]) * secant
+            x[i] = cosine * x[i] - sine * R[k, i]
     return len(x)
 
 
@@ -214,17 +212,14 @@ def solve_lower(R: Array, x: Array) -> None:
     """Overwrite x with R⁻ᵀx. Four rows share a pass over the rest of x."""
     grouped = len(x) // 4 * 4
     for i in range(0, grouped, 4):
-        r0, r1, r2, r3 = R[i, i:], R[i + 1, i:], R[i + 2, i:], R[i + 3, i:]
-        rest = x[i:]
-        a = rest[0] / r0[0]
-        b = (rest[1] - a * r0[1]) / r1[1]
-        c = (rest[2] - a * r0[2] - b * r1[2]) / r2[2]
-        d = (rest[3] - a * r0[3] - b * r1[3] - c * r2[3]) / r3[3]
-        rest[0], rest[1], rest[2], rest[3] = a, b, c, d
-        if a == b == c == d == 0:
-            continue
-        for k in range(len(rest) - 4):
-            rest[k + 4] -= a * r0[k + 4] + b * r1[k + 4] + c * r2[k + 4] + d * r3[k + 4]
+        r0, r1, r2, r3 = R[i], R[i + 1], R[i + 2], R[i + 3]
+        x[i] = a = x[i] / r0[i]
+        x[i + 1] = b = (x[i + 1] - a * r0[i + 1]) / r1[i + 1]
+        x[i + 2] = c = (x[i + 2] - a * r0[i + 2] - b * r1[i + 2]) / r2[i + 2]
+        x[i + 3] = d = (x[i + 3] - a * r0[i + 3] - b * r1[i + 3] - c * r2[i + 3]) / r3[i + 3]
+        if (a != 0) | (b != 0) | (c != 0) | (d != 0):
+            for k in span(i + 4, len(x)):
+                x[k] -= a * r0[k] + b * r1[k] + c * r2[k] + d * r3[k]
     for i in range(grouped, len(x)):
         x[i] /= R[i, i]
         for k in range(i + 1, len(x)):
@@ -234,7 +229,7 @@ def solve_lower(R: Array, x: Array) -> None:
 @step
 def solve_panel(R: Array, panel: Array) -> None:
     """`solve_lower` for four vectors at once, which reads R only once."""
-    size = len(R)
+    size, a, b, c, d = len(R), panel[0], panel[1], panel[2], panel[3]
     for i in range(0, size, 4):
         for m in range(i, min(i + 4, size)):
             for x in range(4):
@@ -244,16 +239,17 @@ def solve_panel(R: Array, panel: Array) -> None:
                 panel[x, m] = left / R[m, m]
         if i + 4 >= size:
             break
-        r0, r1, r2, r3 = R[i, i:], R[i + 1, i:], R[i + 2, i:], R[i + 3, i:]
-        a, b, c, d = panel[0, i:], panel[1, i:], panel[2, i:], panel[3, i:]
-        a0, a1, a2, a3, b0, b1, b2, b3 = a[0], a[1], a[2], a[3], b[0], b[1], b[2], b[3]
-        c0, c1, c2, c3, d0, d1, d2, d3 = c[0], c[1], c[2], c[3], d[0], d[1], d[2], d[3]
-        for k in range(size - i - 4):
-            s, t, u, v = r0[k + 4], r1[k + 4], r2[k + 4], r3[k + 4]
-            a[k + 4] -= a0 * s + a1 * t + a2 * u + a3 * v
-            b[k + 4] -= b0 * s + b1 * t + b2 * u + b3 * v
-            c[k + 4] -= c0 * s + c1 * t + c2 * u + c3 * v
-            d[k + 4] -= d0 * s + d1 * t + d2 * u + d3 * v
+        r0, r1, r2, r3 = R[i], R[i + 1], R[i + 2], R[i + 3]
+        a0, a1, a2, a3 = a[i], a[i + 1], a[i + 2], a[i + 3]
+        b0, b1, b2, b3 = b[i], b[i + 1], b[i + 2], b[i + 3]
+        c0, c1, c2, c3 = c[i], c[i + 1], c[i + 2], c[i + 3]
+        d0, d1, d2, d3 = d[i], d[i + 1], d[i + 2], d[i + 3]
+        for k in span(i + 4, size):
+            s, t, u, v = r0[k], r1[k], r2[k], r3[k]
+            a[k] -= a0 * s + a1 * t + a2 * u + a3 * v
+            b[k] -= b0 * s + b1 * t + b2 * u + b3 * v
+            c[k] -= c0 * s + c1 * t + c2 * u + c3 * v
+            d[k] -= d0 * s + d1 * t + d2 * u + d3 * v
 
 
 @step
@@ -265,14 +261,11 @@ def solve_upper(R: Array, x: Array) -> None:
             x[i] -= R[i, k] * x[k]
         x[i] /= R[i, i]
     for i in range(grouped - 4, -1, -4):
-        r0, r1, r2, r3 = R[i, i:], R[i + 1, i:], R[i + 2, i:], R[i + 3, i:]
-        rest = x[i:]
+        r0, r1, r2, r3 = R[i], R[i + 1], R[i + 2], R[i + 3]
         a = b = c = d = 0.0
-        for k in range(len(rest) - 4):
-            known = rest[k + 4]
-            a, b = a + known * r0[k + 4], b + known * r1[k + 4]
-            c, d = c + known * r2[k + 4], d + known * r3[k + 4]
-        rest[3] = d = (rest[3] - d) / r3[3]
-        rest[2] = c = (rest[2] - c - d * r2[3]) / r2[2]
-        rest[1] = b = (rest[1] - b - d * r1[3] - c * r1[2]) / r1[1]
-        rest[0] = (rest[0] - a - d * r0[3] - c * r0[2] - b * r0[1]) / r0[0]
+        for k in span(i + 4, len(x)):
+            a, b, c, d = a + x[k] * r0[k], b + x[k] * r1[k], c + x[k] * r2[k], d + x[k] * r3[k]
+        x[i + 3] = d = (x[i + 3] - d) / r3[i + 3]
+        x[i + 2] = c = (x[i + 2] - c - d * r2[i + 3]) / r2[i + 2]
+        x[i + 1] = b = (x[i + 1] - b - d * r1[i + 3] - c * r1[i + 2]) / r1[i + 1]
+        x[i] = (x[i] - a - d * r0[i + 3] - c * r0[i + 2] - b * r0[i + 1]) / r0[i]

@@ -12,7 +12,7 @@ import numpy as np
 
 from convexreg.core.jit import step
 from convexreg.core.types import Array
-from convexreg.core.vectors import add_scaled, aligned, fill
+from convexreg.core.vectors import add_scaled, aligned, fill, span
 from convexreg.solvers.squares.columns import Columns, dot, entry, scatter
 
 #: A dense product goes by strips of rows and bands of columns. Eight columns of a strip then stay
@@ -127,16 +127,16 @@ def add_tile(
     matrix: Array, Z: Columns, columns: Array, curvature: Array, top: int, a: int, b: int
 ) -> None:
     """Add a strip's share of the 4 by 4 entries from (a, b), summing all sixteen in registers."""
-    last, n, strip = len(columns) - 1, len(curvature), Z.values[top:]
-    a0, a1 = strip[n * columns[a] :], strip[n * columns[min(a + 1, last)] :]
-    a2, a3 = strip[n * columns[min(a + 2, last)] :], strip[n * columns[min(a + 3, last)] :]
-    b0, b1 = strip[n * columns[b] :], strip[n * columns[min(b + 1, last)] :]
-    b2, b3 = strip[n * columns[min(b + 2, last)] :], strip[n * columns[min(b + 3, last)] :]
-    w = curvature[top : top + STRIP]
+    last, n, z = len(columns) - 1, len(curvature), Z.values
+    a0, a1 = start_of(columns, a, n), start_of(columns, a + 1, n)
+    a2, a3 = start_of(columns, a + 2, n), start_of(columns, a + 3, n)
+    b0, b1 = start_of(columns, b, n), start_of(columns, b + 1, n)
+    b2, b3 = start_of(columns, b + 2, n), start_of(columns, b + 3, n)
     s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = u0 = u1 = u2 = u3 = v0 = v1 = v2 = v3 = 0.0
-    for i in range(len(w)):
-        s, t, u, v = w[i] * a0[i], w[i] * a1[i], w[i] * a2[i], w[i] * a3[i]
-        z0, z1, z2, z3 = b0[i], b1[i], b2[i], b3[i]
+    for i in span(top, min(top + STRIP, n)):
+        w = curvature[i]
+        s, t, u, v = w * z[a0 + i], w * z[a1 + i], w * z[a2 + i], w * z[a3 + i]
+        z0, z1, z2, z3 = z[b0 + i], z[b1 + i], z[b2 + i], z[b3 + i]
         s0, s1, s2, s3 = s0 + s * z0, s1 + s * z1, s2 + s * z2, s3 + s * z3
         t0, t1, t2, t3 = t0 + t * z0, t1 + t * z1, t2 + t * z2, t3 + t * z3
         u0, u1, u2, u3 = u0 + u * z0, u1 + u * z1, u2 + u * z2, u3 + u * z3
@@ -145,6 +145,12 @@ def add_tile(
     for down in range(min(4, last + 1 - a)):
         for across in range(min(4, last + 1 - b)):
             matrix[a + down, b + across] += sums[4 * down + across]
+
+
+@step
+def start_of(columns: Array, slot: int, n: int) -> np.uint64:
+    """Where a slot's dense column begins; beyond the last slot, where that one's does."""
+    return np.uint64(n * columns[min(slot, len(columns) - 1)])
 
 
 @step
