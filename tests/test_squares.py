@@ -1,5 +1,6 @@
 """The solvers of square and Huber losses, against plain CVXPY and closed forms."""
 
+import gc
 from dataclasses import replace
 from fractions import Fraction
 
@@ -7,11 +8,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numba import TypingError
 from scipy import sparse
 
 import convexreg as cr
 from convexreg.core.atoms import Abs, Check, Huber, Square
 from convexreg.core.errors import SolveError
+from convexreg.core.jit import kernel
 from convexreg.core.subproblem import Block, Design, Linear, Region, Weights
 from convexreg.solvers.router import Router
 from convexreg.solvers.squares import ActiveSet, ClosedForm, newton
@@ -264,10 +267,10 @@ def test_descent_takes_every_term(loss, csc, monkeypatch):
 def test_a_paused_kernel_resumes(monkeypatch):
     X, y, _ = sample(100, 300)
     problem, weights = build(X, y, Huber(1.0), np.geomspace(0.5, 0.01, 20))
-    solver, kernel, statuses = ActiveSet(problem), newton.solve_members, []
+    solver, compiled, statuses = ActiveSet(problem), newton.solve_members, []
 
     def watched(*arguments):
-        member, status = kernel(*arguments[:-1], 1e4)
+        member, status = compiled(*arguments[:-1], 1e4)
         statuses.append(status)
         return member, status
 
@@ -282,6 +285,14 @@ def test_read_only_inputs_compile_nothing_new():
         array.flags.writeable = False
     assert_solves(ActiveSet, problem, weights)
     assert len(newton.solve_members.signatures) == 1
+
+
+def test_compiling_leaves_the_garbage_collector_as_it_was():
+    before, double = gc.get_threshold(), kernel(lambda x: 2 * x)
+    assert double(1.5) == 3
+    with pytest.raises(TypingError):
+        double(None)
+    assert gc.get_threshold() == before
 
 
 def test_infeasible_and_unbounded_problems_raise():

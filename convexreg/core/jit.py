@@ -2,34 +2,34 @@
 
 import gc
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numba import njit
-from numba.core import event
 
 from convexreg.core.types import Array
 
 
-class _DeferFullCollections(event.Listener):
-    """While a kernel of ours compiles, Python collects only young garbage, which saves a fifth."""
-
-    # Numba compiles under one lock, so that no two threads are ever in here.
-    outermost: Any = None
-
-    def on_start(self, begun: Any) -> None:
-        ours = str(begun.data["dispatcher"].__module__).startswith("convexreg.")
-        if ours and self.outermost is None:
-            self.outermost, self.thresholds = begun.data, gc.get_threshold()
-            gc.set_threshold(*self.thresholds[:2], 1_000_000)
-
-    def on_end(self, ended: Any) -> None:
-        if ended.data is self.outermost:
-            self.outermost = None
-            gc.set_threshold(*self.thresholds)
+#: So many collections of younger objects come before a full one that, in effect, none does.
+NEVER = 1_000_000
 
 
-event.register("numba:compile", _DeferFullCollections())
+def _compile_briskly(compile_: Callable[[Any], Any], signature: Any) -> Any:
+    """Compile or load a kernel without full garbage collections, which would walk Numba's heap."""
+    young, middle, old = gc.get_threshold()
+    gc.set_threshold(young, middle, NEVER)
+    try:
+        return compile_(signature)
+    finally:
+        if old != NEVER:  # Else an outer call, or another thread's, puts it back.
+            gc.set_threshold(young, middle, old)
+
+
+# CPython maps and unmaps memory each time a call crosses the end of a 16 kB block of frames, which
+# Numba's deep recursion does 100,000 times for a large kernel. A huge frame gets a 1 MB block, and
+# leaves half of that to the calls below it.
+_compile_briskly.__code__ = _compile_briskly.__code__.replace(co_stacksize=2**16)
 
 
 def cached(**options: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -37,10 +37,13 @@ def cached(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
     def decorate(function: Callable[..., Any]) -> Any:
         try:
-            return njit(cache=True, nogil=True, **options)(function)
+            compiled = njit(cache=True, nogil=True, **options)(function)
         except RuntimeError:
             # Numba found no folder to write to, which must not make the package fail to import.
-            return njit(nogil=True, **options)(function)
+            compiled = njit(nogil=True, **options)(function)
+        if compiled is not function:  # As it is under NUMBA_DISABLE_JIT.
+            compiled.compile = partial(_compile_briskly, compiled.compile)
+        return compiled
 
     return decorate
 

@@ -24,7 +24,6 @@ DELICATE = 1e-5
 
 #: With fewer active columns than this, a new factor or gradient costs less than doing without.
 LARGE = 64
-ONE = np.uint64(1)
 
 TALLY = np.dtype([(name, np.int64) for name in ("count", "ready", "revisions", "iterations")])
 
@@ -137,7 +136,7 @@ def deactivate(factor: Factor, position: int) -> None:
     size = tally.ready
     for i in range(size + 1):
         for k in span(max(position, i - 1), size):
-            R[i, k] = R[i, k + ONE]
+            R[i, k] = R[i, k + np.uint64(1)]
     for k in range(position, size):
         pivot = np.sqrt(R[k, k] * R[k, k] + R[k + 1, k] * R[k + 1, k])
         cosine, sine = R[k, k] / pivot, R[k + 1, k] / pivot
