@@ -167,3 +167,14 @@ def test_a_response_that_is_mostly_one_value_selects_no_dust(name, mode):
     y = mode + rng.poisson(0.2 * np.exp(X[:, 3] / 2))
     assert not cr.fit(cr.Model(cr.Tukey()), X, y).selected
     assert not cr.tune(getattr(cr.methods, name)(), X, y, n_alphas=20).best.selected
+
+
+@pytest.mark.parametrize(
+    "model", [cr.Model(cr.Tukey(), cr.L1()), cr.methods.sparse_lts()], ids=repr
+)
+def test_the_screen_keeps_a_column_that_only_a_constraint_needs(model):
+    X, y, _ = base(0, 60, 80)
+    model = model.replace(constraints=[cr.Equality(np.eye(80)[[50]], [0.2])])
+    fit = cr.tune(model, X, y, n_alphas=10).best
+    assert fit.coef[50] == pytest.approx(0.2)
+    assert fit.coef[0] > 1

@@ -197,7 +197,8 @@ class Loop:
         if self.step is self.tangent and not (gain >= -allowed).all():
             raise SolveError(
                 "A majorize-minimize step raised the objective. Run check_term on each of your own "
-                "terms: it must be concave, and its slope the derivative of its value."
+                "terms: it must be concave, and its slope the derivative of its value. Without "
+                "any, the cause is rounding: look for entries of X or y that dwarf the rest."
             )
 
 

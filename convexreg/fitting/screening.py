@@ -12,6 +12,7 @@ import numpy as np
 from convexreg.core.matrices import dense
 from convexreg.core.types import Array
 from convexreg.results import Fit
+from convexreg.terms.constraints import Box
 from convexreg.terms.leverage import Leverage
 from convexreg.terms.losses import Absolute, Squared
 from convexreg.terms.penalties import L1, MCP
@@ -23,7 +24,12 @@ LENIENT, STRICT = (2.5, 2.5), (1.0, 2.0, 2.5)
 
 def screened(context: Any) -> Array:
     """A mask of the columns that are worth a pilot's while."""
-    return _screen(context)[0]
+    mask, fit = _screen(context)
+    if len(_boxes(context)) == len(context.stated):
+        return mask
+    # These columns alone can satisfy all the constraints.
+    feasible = context.fit(fit.model.unchecked(penalty=L1(), constraints=context.stated))
+    return mask | (feasible.coef != 0)
 
 
 def strong_effects(context: Any, robust: bool) -> Array:
@@ -33,7 +39,7 @@ def strong_effects(context: Any, robust: bool) -> Array:
     """
     data, model = context.data, context.model
     if not robust:
-        changes = {"penalty": MCP(), "constraints": context.stated, "standardize": True}
+        changes = {"penalty": MCP(), "constraints": _boxes(context), "standardize": True}
         fit = context.fit(model.unchecked(**changes))
         mask = fit.coef != 0
     else:
@@ -54,10 +60,15 @@ def strong_effects(context: Any, robust: bool) -> Array:
     return coef
 
 
+def _boxes(context: Any) -> tuple[Box, ...]:
+    """The constraints that the search obeys. Others would make its many paths far slower."""
+    return tuple(each for each in context.stated if isinstance(each, Box))
+
+
 def _screen(context: Any) -> tuple[Array, Fit]:
     """The mask, and the least-squares fit whose row weights leave out the outliers."""
     (n, p), weights = context.data.X.shape, context.data.weights
-    model = context.model.unchecked(constraints=context.stated, standardize="robust")
+    model = context.model.unchecked(constraints=_boxes(context), standardize="robust")
     alpha = float(np.sqrt(np.log(p + 1) / (2 * n)))
     median = model.unchecked(loss=Absolute(), penalty=L1(alpha), row_weights=Leverage(0.99, 8.0))
     first = context.fit(median)
