@@ -15,11 +15,13 @@ def group_members(groups: Any, data: Data, argument: str) -> tuple[list[Any], Ar
     labels = data.by_name(groups, argument, None) if isinstance(groups, dict) else groups
     if np.shape(labels) != (data.p,):
         raise ValueError(f"{argument} needs a label for each of the {data.p} columns of X.")
-    codes, names = pd.factorize(np.array(labels, dtype=object), sort=True)
+    # As objects, mixed labels keep their types. An array of integers is far quicker as it is.
+    is_numbered = isinstance(labels, np.ndarray) and labels.dtype.kind == "i"
+    codes, names = pd.factorize(np.asarray(labels, np.int64 if is_numbered else object), sort=True)
     if not len(names):
         raise ValueError(f"{argument} puts no column in a group.")
     members = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
-    return list(names), members, np.searchsorted(codes[members], np.arange(len(names) + 1))
+    return names.tolist(), members, np.searchsorted(codes[members], np.arange(len(names) + 1))
 
 
 def entry_weights(weights: Any, labels: list[Any], argument: str, each: str) -> Array:

@@ -4,14 +4,15 @@ from math import sqrt
 
 import numpy as np
 
-from convexreg.core.jit import cached, floats
+from convexreg.core.jit import cached
 from convexreg.core.types import Array
 
 
 def group_norms(points: Array, columns: Array, factors: Array, ends: Array) -> Array:
     """For each point and group g, the norm of ``(factors * point[columns])[ends[g]:ends[g+1]]``."""
     norms = np.empty((len(points), len(ends) - 1))
-    points = floats(points)
+    # Slopes are a strided part of θ. A second, tiny kernel costs less than copying them.
+    points = np.asarray(points, float)
     _fill(points, columns.astype(np.uintp), factors.astype(float), ends.astype(np.uintp), norms)
     return norms
 
