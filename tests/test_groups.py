@@ -6,12 +6,17 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numba import njit
 from scipy import sparse
 
+import convexreg as cr
 from convexreg.core.atoms import Abs, Huber, Square
+from convexreg.core.jit import OPTIONS
 from convexreg.core.subproblem import Block, Weights
 from convexreg.solvers.admm import Admm
-from convexreg.solvers.groups import BlockDescent, solver
+from convexreg.solvers.groups import BlockDescent, solver, working_set
+from convexreg.solvers.groups.hessian import refactor, solve
+from convexreg.solvers.groups.state import trimmed
 from convexreg.solvers.squares import screen
 from tests.general import grouped
 from tests.samples import differences
@@ -179,6 +184,66 @@ def test_a_penalty_near_the_rounding_of_the_loss_gives_no_false_optimum(strength
     solution, other = (kind(problem).solve(weights) for kind in (BlockDescent, Admm))
     ours, theirs = problem.objective(np.vstack([solution.theta, other.theta]), weights)
     assert ours <= theirs * (1 + 1e-7) if solution.converged[0] else strength < 1e-7
+
+
+@njit(**OPTIONS)
+def divide_by_hessian(whole, anew):
+    state = trimmed(whole)
+    refactor(state, anew)
+    solve(state)
+
+
+@pytest.mark.parametrize("wide", [0.0, 100.0])
+def test_an_updated_factor_solves_as_the_dense_hessian_does(monkeypatch, wide):
+    monkeypatch.setattr(working_set, "WIDE", wide)
+    problem, weights = path(*correlated(40, 300), eps=0.01)
+    descender, rng = BlockDescent(problem), np.random.default_rng(0)
+    descender.solve(weights)
+    state = descender.working.parts.state
+    assert state.is_wide == (wide == 0)
+    count = state.tally["groups"][0]
+    ends, size = state.ends, state.ends[count]
+    rows = state.rows[:size, : 40 if state.is_wide else size]
+    hessian = rows @ rows.T if state.is_wide else rows.copy()
+    bends, state.ridge[:count] = rng.uniform(0.1, 3, count), 0.1
+    for g in range(count):
+        part = slice(ends[g], ends[g + 1])
+        unit = rng.normal(size=ends[g + 1] - ends[g])
+        state.unit[part] = unit = unit / np.linalg.norm(unit)
+        hessian[part, part] += (0.1 + bends[g]) * np.eye(len(unit)) - bends[g] * np.outer(
+            unit, unit
+        )
+    for turn in range(4):
+        # Groups come and go. The first, the intercept, stays out.
+        live = (rng.random(count) < 0.7) & (np.arange(count) > 0)
+        state.bend[:count] = np.where(live, bends, -1)
+        state.direction[:size] = force = rng.normal(size=size)
+        divide_by_hessian(state, turn == 0)
+        kept, expected = np.repeat(live, np.diff(ends[: count + 1])), np.zeros(size)
+        expected[kept] = np.linalg.solve(hessian[kept][:, kept], force[kept])
+        np.testing.assert_allclose(state.direction[:size], expected, atol=1e-3)
+        image = state.image[: rows.shape[1]]
+        np.testing.assert_allclose(image, -state.direction[:size] @ rows, atol=1e-9)
+
+
+@pytest.mark.parametrize(("members", "eps"), [(60, 0.01), (3, 0.001), (5, 1e-7)])
+@pytest.mark.parametrize("layout", [np.asfortranarray, sparse.csc_array])
+def test_far_more_active_columns_than_rows(monkeypatch, members, eps, layout):
+    monkeypatch.setattr(working_set, "ROOM", 1)
+    problem, weights = path(*correlated(50, 1000), members=members, eps=eps)
+    problem.design.Z = layout(problem.design.Z)
+    solution = BlockDescent(problem).solve(weights)
+    assert np.count_nonzero(solution.theta[-1]) > 100
+    assert_optimal(problem, weights, solution)
+
+
+def test_a_wide_path_equals_separate_fits_by_cvxpy():
+    X, y = correlated(25, 200)
+    model = cr.Model(cr.Squared(), cr.L1(groups=np.arange(200) // 8))
+    found = cr.path(model, X, y, n_alphas=40, solver="block_descent")
+    for alpha, objective in zip(found.alphas[::-8], found.objectives[::-8], strict=True):
+        alone = cr.fit(model.with_params(penalty__alpha=alpha), X, y, solver="cvxpy")
+        np.testing.assert_allclose(objective, alone.objective, rtol=1e-8)
 
 
 def test_declines_the_rest():
