@@ -10,7 +10,6 @@ from numba import njit
 
 from convexreg.core.types import Array
 
-
 #: So many collections of younger objects come before a full one that, in effect, none does.
 NEVER = 1_000_000
 

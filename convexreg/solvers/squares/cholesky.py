@@ -111,7 +111,7 @@ def keep_stale(factor: Factor, ridge: Array) -> bool:
             first, fallen = min(first, k), min(fallen, new / old)
     # No squared pivot can have fallen further than the ridge has.
     sound = least * fallen > DELICATE
-    if sound and tally.ready - first > LARGE and 6 * tally.iterations < tally.ready:
+    if sound and tally.ready - first > LARGE and 4 * tally.iterations < tally.ready:
         return True
     if first < tally.ready:
         tally.ready, tally.iterations = first, 0

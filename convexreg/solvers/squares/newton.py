@@ -207,7 +207,7 @@ def minimise(
     moved = data.huber or tally.measured == 0
     refinements, priced, tally.priced = 0, tally.priced and tally.measured == working.count, False
     # A literal False would have `compute_downhill` compiled twice.
-    stale, tracked, landed, rough = True, np.bool_(False), False, not data.huber
+    stale, tracked, landed, rough = True, bool(0), False, not data.huber
     while tally.passes < 200 + (200 if data.huber else 40) * working.count:
         if active.count > most_active:
             return CROWDED

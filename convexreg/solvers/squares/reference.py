@@ -1,7 +1,8 @@
 """Named tuples that kernels pass on by address.
 
 Numba passes a tuple of arrays as seven arguments an array. With forty arrays, those calls take
-longer than the arithmetic of a small step, and a third of the time that compiling takes.
+longer than the arithmetic of a small step.
+Numba's own `structref` needs the reference counts that these kernels do without.
 
 A field is read from memory at each use, so a loop that should vectorise must first give its
 arrays local names.
