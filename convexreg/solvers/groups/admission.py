@@ -43,6 +43,7 @@ def admit_waiting(state: State, inside: Inside, groups: Groups, gram: Gram, Z: C
             if size == len(rows):
                 return False
             admit(gram, np.int64(groups.columns[place]))
+            # Until the group is rotated, ``packed`` holds its uneven ridge.
             inside.scales[size], state.packed[size] = groups.scales[place], groups.uneven[place]
             size += 1
         ends[g + 1] = size
@@ -64,13 +65,8 @@ def admit_waiting(state: State, inside: Inside, groups: Groups, gram: Gram, Z: C
 @pasted
 def rotate(state: State, inside: Inside, g: int) -> None:
     """Rotate a group's rows. In a Gram matrix, those of the groups before it are done already."""
-    rows, ends, bases, panel, scales = (
-        state.rows,
-        state.ends,
-        inside.bases,
-        inside.panel,
-        inside.scales,
-    )
+    rows, ends = state.rows, state.ends
+    bases, panel, scales = inside.bases, inside.panel, inside.scales
     first, last = np.int64(ends[g]), np.int64(ends[g + 1])
     for j in range(first, last):
         if state.packed[j] > 0 and scales[j] != 0:

@@ -97,7 +97,7 @@ def chord_steps(state: State, enough: float, width: float) -> bool:
         add_scaled(state.x, 1.0, state.direction)
         add_scaled(state.rest, 1.0, state.image)
         if state.is_wide:
-            add_scaled(state.pull, 1.0, state.packed)
+            add_scaled(state.pull[: len(force)], 1.0, state.packed)
         previous, tally.work = error, tally.work + cost
         tally.waste += cost if steps >= LEAST_STEPS else 0.0
     return False
