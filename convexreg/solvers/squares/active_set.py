@@ -128,13 +128,10 @@ class ActiveSet(Solver):
 
     def solve_dual(self, batch: Terms, first: int, theta: Array, loss: Array) -> int:
         """Hand the members from ``first`` on to the dual method. Returns the first that is left."""
-        point = self.state.point.theta
-        if self.dual is None or not self.dual.continues(batch, point):
-            self.dual = dual.Dual(self.data, batch, self.state.screen, point)
+        if self.dual is None or not self.dual.continues(batch):
+            self.dual = dual.Dual(self.data, batch, self.state)
         member = self.dual.solve(batch, first, theta, loss)
-        if member == len(theta):
-            point[:] = theta[-1]
-        else:
+        if member < len(theta):
             self.dual = None
         return member
 
@@ -178,7 +175,7 @@ class ActiveSet(Solver):
         tall = not Z.dense and len(self.data.y) > 3 * self.capacity
         changing = self.data.huber or len(batch.rows) > 1
         # But one factor serves many members of a path.
-        shared = Z.dense and not changing and len(batch.l1) > 4
+        shared = Z.dense and not changing and len(batch.l1) >= 8
         if p > 300 and ((tall and changing) or (batch.ridge.any() and not shared)):
             # A new factor takes k³/6 products, and descent some hundred passes over k columns.
             return min(max(300, math.isqrt(1000 * len(Z.values) // p)), self.capacity)

@@ -4,19 +4,11 @@ import numpy as np
 
 from convexreg.core.jit import pasted, step
 from convexreg.core.vectors import copy, inner
-from convexreg.solvers.squares.cholesky import (
-    Factor,
-)
+from convexreg.solvers.squares.cholesky import Factor
 from convexreg.solvers.squares.columns import add_columns, dot
 from convexreg.solvers.squares.gram import Gram
 from convexreg.solvers.squares.state import Point
-from convexreg.solvers.squares.terms import (
-    ROUNDING,
-    Data,
-    Terms,
-    clip,
-    total_loss,
-)
+from convexreg.solvers.squares.terms import ROUNDING, Data, Terms, clip, total_loss
 
 
 @step

@@ -15,12 +15,7 @@ from convexreg.solvers.squares.cholesky import (
 from convexreg.solvers.squares.columns import add_columns
 from convexreg.solvers.squares.gram import Gram
 from convexreg.solvers.squares.state import BLOCKED, MOVED, STUCK, UNBOUNDED, Point
-from convexreg.solvers.squares.terms import (
-    ROUNDING,
-    Data,
-    Terms,
-    line_search,
-)
+from convexreg.solvers.squares.terms import ROUNDING, Data, Terms, line_search
 
 
 @step

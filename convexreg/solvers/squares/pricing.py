@@ -4,32 +4,13 @@ import numpy as np
 
 from convexreg.core.jit import pasted, step
 from convexreg.core.types import Array
-from convexreg.solvers.squares.cholesky import (
-    Factor,
-    activate,
-    deactivate,
-    extend,
-)
-from convexreg.solvers.squares.columns import (
-    dot,
-    weighted_norm,
-)
+from convexreg.solvers.squares.cholesky import Factor, activate, deactivate, extend
+from convexreg.solvers.squares.columns import dot, weighted_norm
 from convexreg.solvers.squares.gradient import compute_residuals, compute_scores
 from convexreg.solvers.squares.gram import Gram, admit, shrink
 from convexreg.solvers.squares.screen import Screen, estimate
-from convexreg.solvers.squares.state import (
-    CROWDED,
-    MOVED,
-    OPTIMAL,
-    STUCK,
-    Point,
-)
-from convexreg.solvers.squares.terms import (
-    ROUNDING,
-    Data,
-    Terms,
-    descent_rate,
-)
+from convexreg.solvers.squares.state import CROWDED, MOVED, OPTIMAL, STUCK, Point
+from convexreg.solvers.squares.terms import ROUNDING, Data, Terms, descent_rate
 
 #: A column whose gradient is within this share of its L1 weight is likely to be needed soon.
 NEAR = 0.05

@@ -18,8 +18,9 @@ from convexreg.core.vectors import inner
 from convexreg.solvers.squares.cholesky import Factor, conjugate
 from convexreg.solvers.squares.curves import Curves, look_up
 from convexreg.solvers.squares.gradient import measure_loss
-from convexreg.solvers.squares.newton import adopt, minimise
+from convexreg.solvers.squares.newton import minimise
 from convexreg.solvers.squares.reference import refer
+from convexreg.solvers.squares.start import adopt
 from convexreg.solvers.squares.state import MOVED, OPTIMAL, PAUSED, STUCK, State
 from convexreg.solvers.squares.terms import Data, Terms, member_of
 

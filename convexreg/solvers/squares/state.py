@@ -5,10 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convexreg.core.types import Array
-from convexreg.solvers.squares.cholesky import (
-    Factor,
-    empty_factor,
-)
+from convexreg.solvers.squares.cholesky import Factor, empty_factor
 from convexreg.solvers.squares.gram import Gram, empty_gram
 from convexreg.solvers.squares.screen import Screen, empty_screen
 
