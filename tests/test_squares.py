@@ -17,7 +17,7 @@ from convexreg.core.errors import SolveError
 from convexreg.core.jit import kernel
 from convexreg.core.subproblem import Block, Design, Linear, Region, Weights
 from convexreg.solvers.router import Router
-from convexreg.solvers.squares import ActiveSet, ClosedForm, newton
+from convexreg.solvers.squares import ActiveSet, ClosedForm, active_set, newton
 from convexreg.solvers.squares.state import PAUSED
 from tests.samples import differences
 from tests.subproblems import assert_solves, draw, unconstrained
@@ -262,6 +262,17 @@ def test_descent_takes_every_term(loss, csc, monkeypatch):
     problem, weights = draw(0, loss, 30, 20, bounds=True, ridge=True, csc=csc)
     weights = weights._replace(linear=np.linspace(0, 0.1, 21)[None])
     assert assert_solves(ActiveSet, problem, weights).loss is None
+
+
+def test_a_failed_descent_leaves_nothing_in_the_answer(monkeypatch):
+    def stray(data, terms, theta, tol):
+        theta[:] = 1e9
+        return False
+
+    monkeypatch.setattr(ActiveSet, "most_active", lambda self, batch: 0)
+    monkeypatch.setattr(active_set, "descend", stray)
+    problem, weights = build(*sample(20, 200)[:2], l1=[0.5])
+    assert_optimal(problem, weights, ActiveSet(problem).solve(weights))
 
 
 def test_a_paused_kernel_resumes(monkeypatch):

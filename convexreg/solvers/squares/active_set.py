@@ -117,8 +117,8 @@ class ActiveSet(Solver):
             elif status == CROWDED:
                 terms = Terms(*(part[member % len(part)] for part in batch))
                 converged[member] = descend(self.data, terms, self.state.point.theta, tol)
-                theta[member], knows_loss = self.state.point.theta, False
                 if converged[member] or most_active == self.capacity:
+                    theta[member], knows_loss = self.state.point.theta, False
                     member += 1
                 else:
                     most_active = self.capacity
