@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 from convexreg.core.jit import kernel, step
 from convexreg.core.types import Array
-from convexreg.core.vectors import copy
+from convexreg.core.vectors import copy, span
 from convexreg.solvers.groups.admission import Inside, admit_waiting
-from convexreg.solvers.groups.blas import combine, multiply
 from convexreg.solvers.groups.descent import NEEDS_GRAM, OPTIMAL, PAUSED, descend
 from convexreg.solvers.groups.extrapolation import foresee
 from convexreg.solvers.groups.screen import Groups, measure_pulls, shortlist
@@ -96,24 +95,32 @@ def follow(
 @step
 def adopt(state: State, inside: Inside, start: Array) -> None:
     """Move x to a start."""
-    x, ends, scales, packed = state.x, state.ends, inside.scales, state.packed
+    x, ends, packed = state.x, state.ends, state.packed
+    scales, bases = inside.scales, inside.bases
     for j in range(len(x)):
         packed[j] = start[inside.columns[j]] / scales[j] ** 2 if scales[j] != 0 else 0.0
     for g in range(len(state.weight)):
         first, last = ends[g], ends[g + 1]
-        multiply(inside.bases[first:last], packed[first:last], x[first:])
+        for j in span(first, last):
+            total = 0.0
+            for k in span(0, last - first):
+                total += bases[j, k] * packed[first + k]
+            x[j] = total
     state.tally[0].solved = 0
 
 
 @step
 def report(state: State, inside: Inside, theta: Array) -> None:
     """Write x as θ, and minus those entries in ``packed``."""
-    x, ends, packed, columns = state.x, state.ends, state.packed, inside.columns
+    x, ends, packed = state.x, state.ends, state.packed
+    columns, bases = inside.columns, inside.bases
     for g in range(len(state.weight)):
         first, last = ends[g], ends[g + 1]
-        combine(packed[first:last], -1.0, x[first:], inside.bases[first:last])
-    for j in range(len(x)):
-        theta[columns[j]] = 0.0 - packed[j]
+        for k in span(0, last - first):
+            total = 0.0
+            for j in span(first, last):
+                total += x[j] * bases[j, k]
+            theta[columns[first + k]], packed[first + k] = total + 0.0, -total
 
 
 @step

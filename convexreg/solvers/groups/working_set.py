@@ -63,6 +63,14 @@ class WorkingSet:
         new = (wanted & self.groups.outside).nonzero()[0]
         self.order[self.listed :][: len(new)] = new
         self.groups.outside[new] = False
+        starts, n = batch.starts, len(self.design.y)
+        if (
+            self.narrow < self.limit
+            and len(starts) > 1
+            and np.count_nonzero(starts) < n * len(starts)
+        ):
+            # These members use few of the columns each, as under a concave penalty.
+            self.use_gram()
         member, resumes = 0, False
         while member < len(batch.theta):
             if self.parts is None:
@@ -74,9 +82,15 @@ class WorkingSet:
             self.parts.state.tally["listed"] = self.listed
             member, status, resumes = follow(self.parts, batch, member, resumes, tol)
             if status == NEEDS_GRAM:
-                self.narrow = self.limit
-            if status in (CROWDED, NEEDS_GRAM):
+                self.use_gram()
+            elif status == CROWDED:
                 self.parts = None
+
+    def use_gram(self) -> None:
+        """Give up the wide form for good."""
+        self.narrow = self.limit
+        if self.parts is not None and self.parts.state.is_wide:
+            self.parts = None
 
     def lay_out(self, size: int) -> Parts:
         """Empty parts with room for more than so many columns, for which all the groups wait."""
