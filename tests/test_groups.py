@@ -186,6 +186,20 @@ def test_a_penalty_near_the_rounding_of_the_loss_gives_no_false_optimum(strength
     assert ours <= theirs * (1 + 1e-7) if solution.converged[0] else strength < 1e-7
 
 
+@pytest.mark.parametrize("gap", [1e-3, 1e-5, 1e-6])
+def test_free_columns_that_nearly_coincide_give_no_false_optimum(gap):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(30, 10))
+        X[:, 5:] = X[:, :5] + gap * X[:, 5:]
+        problem, weights = path(X, X[:, 0] + 0.01 * rng.normal(size=30), members=1)
+        weights = weights._replace(blocks=(np.zeros((1, 2)),))
+        solution, design = BlockDescent(problem).solve(weights), problem.design
+        exact = np.linalg.lstsq(design.Z, design.y)[0]
+        ours, best = problem.objective(np.vstack([solution.theta, exact]), weights)
+        assert ours <= best * (1 + 1e-8) if solution.converged[0] else gap < 1e-3
+
+
 @njit(**OPTIONS)
 def divide_by_hessian(whole, anew):
     state = trimmed(whole)

@@ -108,10 +108,13 @@ def descend(state: State, tol: float) -> tuple[int, float]:
             copy(state.rest, state.target)
             return UNPROVEN, -1.0
         is_still = change <= tol * tol * objective + 1e-28 * bulk
-        # A penalty is all that shapes the objective among points that interpolate.
-        depth = bulk / objective if objective > max(loss, 0.0) else 0.0
+        # How far the objective lies below its terms. That matters under a penalty, which is all
+        # that shapes it among points that interpolate, and where large terms leave a misfit.
+        cancels = bulk > 1e4 * total
+        matters = objective > max(loss, 0.0) or (cancels and loss > 1e-15 * bulk)
+        depth = bulk / objective if matters else 0.0
         # Where large terms cancel there are flat valleys, in which sweeps barely move.
-        is_flat = is_still and (bulk > 1e4 * total or depth > 1e5)
+        is_flat = is_still and (cancels or depth > 1e5)
         if state.is_wide and (is_flat or tally.sweeps > WIDE_SWEEPS):
             return NEEDS_GRAM, -1.0
         if not is_still:
