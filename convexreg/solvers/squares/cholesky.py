@@ -25,7 +25,16 @@ DELICATE = 1e-5
 #: With fewer active columns than this, a new factor or gradient costs less than doing without.
 LARGE = 64
 
-TALLY = np.dtype([(name, np.int64) for name in ("count", "ready", "revisions", "iterations")])
+TALLY = np.dtype(
+    [
+        ("count", np.int64),
+        ("ready", np.int64),
+        ("revisions", np.int64),
+        ("iterations", np.int64),  # Made with the factor as a preconditioner.
+        ("stale", np.bool_),  # Whether its ridge may differ from the member's.
+    ],
+    align=True,
+)
 
 
 class Factor(NamedTuple):
@@ -189,16 +198,19 @@ def add_square(R: Array, shares: Array, x: Array, sign: float) -> int:
 
 @pasted
 def conjugate(
-    R: Array, error: Array, direction: Array, image: Array, work: Array, previous: float
+    R: Array, error: Array, direction: Array, image: Array, work: Array, previous: float, low: float
 ) -> float:
     """Turn to the next direction of conjugate gradients, with ``RᵀR`` as preconditioner.
 
     ``image`` is the direction times ``RᵀR``. Returns the error's energy, which is ``previous``
-    in the next call. The first call takes zero vectors and an infinite energy.
+    in the next call. The first call takes zero vectors and an infinite energy. With an energy of
+    at most ``low``, it does not turn.
     """
     copy(work, error)
     solve_lower(R, work)
     energy = inner(work, work)
+    if energy <= low:
+        return energy
     solve_upper(R, work)
     carry = energy / previous
     for k in range(len(work)):

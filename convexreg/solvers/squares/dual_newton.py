@@ -190,7 +190,7 @@ def newton_move(data: Data, dual: Rows, target: float) -> float:
         error[i], move[i], direction[i], image[i] = vectors[1, i], 0.0, 0.0, 0.0
     energy = np.inf
     while True:
-        energy = conjugate(dual.R, error, direction, image, product, energy)
+        energy = conjugate(dual.R, error, direction, image, product, energy, 0.0)
         for i in range(len(move)):
             scores[i] = roots[i] * direction[i]
         fill(product, 0.0)

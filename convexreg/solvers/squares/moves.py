@@ -6,6 +6,7 @@ from convexreg.core.jit import step
 from convexreg.core.types import Array
 from convexreg.core.vectors import add_scaled, copy, fill, inner
 from convexreg.solvers.squares.cholesky import (
+    LARGE,
     Factor,
     conjugate,
     deactivate,
@@ -60,7 +61,7 @@ def iterate_direction(terms: Terms, point: Point, factor: Factor, rough: bool) -
         error[k], move[k], direction[k], image[k] = downhill[k], 0.0, 0.0, 0.0
     for _ in range(1 if rough else 30):
         factor.tally[0].iterations += 1
-        energy, bend = conjugate(factor.R, error, direction, image, work, energy), 0.0
+        energy, bend = conjugate(factor.R, error, direction, image, work, energy, 0.0), 0.0
         for k in range(size):
             work[k] = image[k] + (terms.ridge[factor.columns[k]] - factor.ridges[k]) * direction[k]
             bend += work[k] * direction[k]
@@ -90,7 +91,7 @@ def advance(
 ) -> int:
     """Step along the direction, and let the coefficients that stop it rest.
 
-    After a Newton step under the square loss, the active columns' gradient is kept up to date.
+    After a Newton step under the square loss, a large active set's gradient is kept up to date.
     """
     tally, theta, stops = point.tally[0], point.theta, point.values
     active, direction = factor.columns[: factor.tally[0].count], point.direction
@@ -121,7 +122,8 @@ def advance(
     tally.travel += length * extent
     for k in range(len(active) - 1, -1, -1):
         j, move = active[k], direction[k]
-        point.gradient[gram.slots[j]] -= length * (point.downhill[k] - terms.ridge[j] * move)
+        if len(active) > LARGE:
+            point.gradient[gram.slots[j]] -= length * (point.downhill[k] - terms.ridge[j] * move)
         if move != 0:
             # The margin catches ties, which would leave rounding in place of a zero.
             if (stops[k] - theta[j]) / move <= length * (1 + ROUNDING):

@@ -121,7 +121,7 @@ def minimise(
     moved = data.huber or tally.measured == 0
     refinements, priced, tally.priced = 0, tally.priced and tally.measured == working.count, False
     # A literal False would have `compute_downhill` compiled twice.
-    stale, tracked, landed, rough = True, bool(0), False, not data.huber
+    tracked, landed, rough = bool(0), False, not data.huber
     while tally.passes < 200 + (200 if data.huber else 40) * working.count:
         if active.count > most_active:
             return CROWDED
@@ -130,7 +130,7 @@ def minimise(
         tally.passes += 1
         if moved and follow_rows(data, terms, point, gram, factor, whole):
             refinements, tally.careful, priced = 0, False, False
-        stale = stale and keep_stale(factor, terms.ridge)
+        active.stale = stale = active.stale and keep_stale(factor, terms.ridge)
         delicate = prepare(data, terms, point, gram, factor)
         if delicate and stale:
             active.ready, moved = 0, False

@@ -166,7 +166,7 @@ def newton_move(
         move[k] = direction[k] = image[k] = 0.0
     energy, enough, total = np.inf, 0.0, 0.0
     for _ in range(30):
-        energy = conjugate(factor.R, error, direction, image, guess, energy)
+        energy = conjugate(factor.R, error, direction, image, guess, energy, enough)
         enough, cancelled = max(enough, 1e-6 * energy), 0.0
         if not energy > enough:
             break

@@ -31,9 +31,10 @@ def adopt(
     loose, support, missing, clashes, wild, shifted = 0, 0, 0, 0, 0, anew
     for k in range(len(theta) if anew else gram.tally[0].count):
         j = k if anew else gram.columns[k]
+        if start[j] == 0 == theta[j] and lower[j] <= 0 <= upper[j]:
+            continue
         held = l1[j] == np.inf
-        value = start[j]
-        value = clip(0.0 if held else value, lower[j], upper[j])
+        value = clip(0.0 if held else start[j], lower[j], upper[j])
         shifted |= value != theta[j]
         theta[j] = value
         support += value != 0
@@ -70,7 +71,7 @@ def adopt(
                 activate(factor, j, np.sign(theta[j]))
             sides[j] = np.sign(theta[j])
     point.tally[0].priced &= not (shifted or point.tally[0].careful)
-    point.tally[0].careful = False
+    point.tally[0].careful, factor.tally[0].stale = False, True
     if shifted:
         point.tally[0].travel = np.inf
     return MOVED
