@@ -128,6 +128,19 @@ def test_scad_selects_on_wide_data():
     assert np.mean(false) <= 1
 
 
+@pytest.mark.parametrize("constraints", [[], [cr.Equality(np.ones((1, 20)), [0])]], ids=len)
+@pytest.mark.parametrize("penalty", [cr.L1, cr.ElasticNet])
+@pytest.mark.parametrize("loss", [cr.Squared(), cr.Power(1.5), cr.Rank()], ids=repr)
+def test_the_threshold_of_groups_in_very_unequal_units(loss, penalty, constraints):
+    X, y, rng = base(0, 30, 20)
+    X *= rng.permutation(np.geomspace(1e-3, 1e3, 20))
+    model = cr.Model(loss, penalty(groups=np.arange(20) // 2, weights=[0] + [1] * 9), constraints)
+    path = cr.path(model, X, y, n_alphas=2, eps=0.999)
+    assert not path.coefs[0, 2:].any() and path.coefs[1, 2:].any()
+    first = cr.fit(model.with_params(penalty__alpha=path.alphas[0]), X, y)
+    assert path.objectives[0] == pytest.approx(first.objective, rel=1e-9)
+
+
 def test_a_choice_at_the_small_end_extends_the_grid():
     X, y, _ = base(5)
     tuning = cr.tune(cr.Model(cr.Squared(), cr.L1()), X, y, eps=0.5, n_alphas=10)

@@ -126,10 +126,10 @@ def _from_gradient(
     for block, weights, more in zip(problem.blocks, base.blocks, direction.blocks, strict=True):
         if more.any():
             kinked.append((block, more[0]))
-        if isinstance(block.atom, Square) and block.groups is None and np.isfinite(weights).all():
+        if not (isinstance(block.atom, Square) and np.isfinite(weights).all()):
+            exact &= not weights.any()
+        elif block.groups is None:  # A ridge on groups has no slope at zero.
             pull -= (weights[0] * block.entries(null.theta[:, levels:])[0]) @ block.matrix
-        elif weights.any():
-            exact = False
     room = np.where(pull > 0, region.upper[levels:], -region.lower[levels:]) > 0
     excess = np.maximum(np.abs(pull) - base.l1[0, levels:], 0) * room
     strength = _largest_ratio(excess, direction.l1[0, levels:])
@@ -172,15 +172,18 @@ def _search(
 
     typical = penalty(problem.design.generic_point())
     low, high = 0.0, guess if guess > 0 and _is_plain(problem) else np.inf
+    at_null = max(rests(null)[0], 1e-30 * spread)
     if not guess > 0:
-        guess = max(rests(null)[0], 1e-30 * spread) / typical
+        guess = at_null / typical
     trial, overshot = guess * (1 - PRECISION / 2), False
     curved = [problem.loss, *(block.atom for block in problem.blocks)]
     reach = 1 + any(isinstance(atom, Square | Huber | Power | Custom) for atom in curved)
     for _ in range(60):
         theta = solve(trial)
-        # Rounding leaves an operator's entries, and those at the threshold, near zero.
-        if (size := penalty(theta)) > 1e-9 * typical:
+        # Rounding leaves an operator's entries, and those at the threshold, near zero. The columns
+        # in the smallest units make up `typical`, so the others are measured by the objective.
+        dust = np.clip(1e-9 * at_null / trial, 1e-14 * typical, 1e-9 * typical)
+        if (size := penalty(theta)) > dust:
             before, after = rests(theta)
             low = min(max((before - after - 1e-15 * abs(before)) / size, trial), high)
             # On a quadratic piece the new bound lies halfway to the threshold.
