@@ -265,7 +265,7 @@ def test_descent_takes_every_term(loss, csc, monkeypatch):
 
 
 def test_a_failed_descent_leaves_nothing_in_the_answer(monkeypatch):
-    def stray(data, terms, theta, tol):
+    def stray(data, terms, theta, tol, is_trial):
         theta[:] = 1e9
         return False
 

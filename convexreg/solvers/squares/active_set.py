@@ -116,8 +116,9 @@ class ActiveSet(Solver):
                 converged[first:member], by_dual = True, False
             elif status == CROWDED:
                 terms = Terms(*(part[member % len(part)] for part in batch))
-                converged[member] = descend(self.data, terms, self.state.point.theta, tol)
-                if converged[member] or most_active == self.capacity:
+                is_trial = most_active < self.capacity
+                converged[member] = descend(self.data, terms, self.state.point.theta, tol, is_trial)
+                if converged[member] or not is_trial:
                     theta[member], knows_loss = self.state.point.theta, False
                     member += 1
                 else:

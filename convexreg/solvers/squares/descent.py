@@ -23,12 +23,13 @@ from convexreg.solvers.squares.columns import (
 )
 from convexreg.solvers.squares.terms import ROUNDING, Data, Terms, clip, descent_rate, line_search
 
-ROUNDS = 300
+#: The most rounds, and the most where a factor could take over: more show a poor condition.
+ROUNDS, TRIAL_ROUNDS = 300, 10
 #: The gradient that is accepted, relative to the residuals. The objective errs by its square.
 ACCURACY = 1e-9
 
 
-def descend(data: Data, terms: Terms, theta: Array, tol: float) -> bool:
+def descend(data: Data, terms: Terms, theta: Array, tol: float, is_trial: bool) -> bool:
     """Move a feasible θ to one member's minimum, in place. Returns whether it got there."""
     squares, rates = np.empty(len(theta)), np.empty(len(theta))
     measure_columns(data.Z, terms.rows, squares)
@@ -37,7 +38,7 @@ def descend(data: Data, terms: Terms, theta: Array, tol: float) -> bool:
     # Without a penalty, nothing keeps a slight gradient from leading far.
     penalised = 2 * np.count_nonzero(terms.l1 + terms.ridge) > len(theta)
     accuracy = max(ACCURACY, tol) if penalised else 0.0
-    for _ in range(ROUNDS):
+    for _ in range(TRIAL_ROUNDS if is_trial else ROUNDS):
         support = np.flatnonzero(theta)
         residuals = data.y - product(data, support, theta[support])
         clipped = np.clip(residuals, -data.delta, data.delta)
