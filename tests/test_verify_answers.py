@@ -7,6 +7,7 @@ import pytest
 from sklearn import linear_model
 
 import convexreg as cr
+from tests.samples import base
 
 LASSO = cr.Model(cr.Squared(), cr.L1(0.2))
 _rng = np.random.default_rng(0)
@@ -91,3 +92,10 @@ def test_the_battery_has_a_column_for_each_error_variance():
     model = cr.Model(cr.ErrorsInVariables([0.1, 0.2, 0.1, 0.1], 1.0))
     table = cr.testing.check_solver(cr.fit, model, kinds=["plain"])
     assert set(table["columns"]) == {4}
+
+
+def test_audit_takes_one_weight_for_all_rows_as_scikit_learn_does():
+    X, y, _ = base(0)
+    ridge = linear_model.Ridge(30.0).fit(X, y, sample_weight=3)
+    assert cr.audit(ridge, X, y, sample_weight=3).status == "optimal"
+    assert cr.audit(ridge, X, y).status == "improvable"

@@ -1,6 +1,7 @@
 """The objectives of scikit-learn's, skglm's and asgl's estimators, read off their attributes."""
 
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -85,6 +86,8 @@ def scikit_learn(estimator: Any, X: Any, y: Any, *, sample_weight: Any = None) -
     """
     terms = entry_for(estimator, "sklearn", _SCIKIT_LEARN)
     _check_settings(estimator)
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(len(y), sample_weight)
     data = check_data(X, y, sample_weight)
     loss, penalty = terms(estimator, total_weight(sample_weight, data))
     rows, intercept = row_weights(sample_weight, data), bool(estimator.fit_intercept)
