@@ -4,8 +4,9 @@ from math import sqrt
 
 import numpy as np
 
-from convexreg.core.jit import cached
+from convexreg.core.jit import cached, pasted
 from convexreg.core.types import Array
+from convexreg.core.vectors import span
 
 
 def group_norms(points: Array, columns: Array, factors: Array, ends: Array) -> Array:
@@ -20,9 +21,15 @@ def group_norms(points: Array, columns: Array, factors: Array, ends: Array) -> A
 @cached()
 def _fill(points: Array, columns: Array, factors: Array, ends: Array, norms: Array) -> None:
     for member in range(len(points)):
-        for g in range(len(ends) - 1):
-            squares = 0.0
-            for k in range(ends[g], ends[g + 1]):
-                entry = factors[k] * points[member, columns[k]]
-                squares += entry * entry
-            norms[member, g] = sqrt(squares)
+        write_norms(points[member], columns, factors, ends, norms[member])
+
+
+@pasted
+def write_norms(point: Array, columns: Array, factors: Array, ends: Array, out: Array) -> None:
+    """`group_norms` of one point, for kernels."""
+    for g in range(len(out)):
+        squares = 0.0
+        for k in span(ends[g], ends[g + 1]):
+            entry = factors[k] * point[columns[k]]
+            squares += entry * entry
+        out[g] = sqrt(squares)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convexreg.core.jit import step
+from convexreg.core.norms import write_norms
 from convexreg.core.types import Array
 from convexreg.solvers.squares.columns import Columns, dot
 from convexreg.solvers.squares.pricing import offer
@@ -42,13 +43,7 @@ class Groups(NamedTuple):
 @step
 def measure(groups: Groups, values: Array, out: Array) -> None:
     """Each group's norm of its columns' scaled values."""
-    columns, ends, scales = groups.columns, groups.ends, groups.scales
-    for g in range(len(out)):
-        squares, k = 0.0, np.uint64(ends[g])
-        while k < ends[g + 1]:
-            squares += (scales[k] * values[columns[k]]) ** 2
-            k += np.uint64(1)
-        out[g] = sqrt(squares)
+    write_norms(values, groups.columns, groups.scales, groups.ends, out)
 
 
 @step

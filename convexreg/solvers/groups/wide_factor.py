@@ -13,7 +13,7 @@ from convexreg.core.types import Array
 from convexreg.core.vectors import copy, fill
 from convexreg.solvers.groups.blas import LOWER, PLAIN, combine, multiply, potrf, syrk
 from convexreg.solvers.groups.state import State, subtract_rows
-from convexreg.solvers.squares.cholesky import solve_lower, solve_upper
+from convexreg.solvers.squares.cholesky import solve_lower, solve_upper, update_row
 
 # These are relative to a group's stiffness.
 #: Curvature along the axes, without which C has no inverse.
@@ -27,7 +27,7 @@ STIFF, RIGID = 5.0, 1e6
 def factor_wide(state: State) -> None:
     """Factor K if there is no factor. Else update it for the groups that have come or gone."""
     tally, bend, factored, R = state.tally[0], state.bend, state.factored, state.factor
-    count, size = tally.order * 0, len(R)
+    count, size = np.int64(0), len(R)
     for g in range(len(state.weight)):
         joins = bend[g] >= 0
         if joins == (factored[g] >= 0):
@@ -45,9 +45,10 @@ def factor_wide(state: State) -> None:
             factored[g] = -1.0
         while tally.order > 0 and count > 0:
             count -= 1
-            if not update(R, state.roots[count], 1.0 if joins else -1.0):
-                tally.order = 0
-                return
+            for k in range(size):
+                if not update_row(R, k, state.roots[count], 1.0 if joins else -1.0, 0.0):
+                    tally.order = 0
+                    return
     if tally.order == 0:
         for i in range(size):
             fill(R[i], 0.0)
@@ -70,21 +71,6 @@ def write_roots(state: State, g: int, count: int) -> int:
         for i in range(len(root)):
             root[i] = scale * row[i]
     return count + 1 + len(rows)
-
-
-@step
-def update(R: Array, root: Array, sign: float) -> bool:
-    """Add ``sign`` times a vector's square to ``RᵀR``. Returns whether that stayed definite."""
-    for k in range(len(root)):
-        upper, lower = R[k, k:], root[k:]
-        pivot = sqrt(upper[0] * upper[0] + sign * lower[0] * lower[0])
-        if not pivot > 0:
-            return False
-        cosine, sine = upper[0] / pivot, lower[0] / pivot
-        for i in range(len(upper)):
-            a, b = upper[i], lower[i]
-            upper[i], lower[i] = cosine * a + sign * sine * b, cosine * b - sine * a
-    return True
 
 
 @step

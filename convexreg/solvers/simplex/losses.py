@@ -27,7 +27,7 @@ class Quantiles:
         answers = program.solve(weight, weights.l1, weights.linear, start, weights.size)
         duals = program.point.dual[: program.rows.foldable].copy()
         duals = duals.reshape(levels, -1) if levels else duals
-        return Solution(*answers, duals, [program.extra_duals()] if extra.size else None)
+        return Solution(*answers, duals, program.multipliers())
 
 
 class AllPairs:
@@ -43,4 +43,4 @@ class AllPairs:
         weight = join(4 * rows[:, self.pairs[0]] * rows[:, self.pairs[1]], extra)
         answers = program.solve(weight, weights.l1, weights.linear, start, weights.size)
         duals = program.net_duals()[: rows.shape[1]]
-        return Solution(*answers, duals, [program.extra_duals()] if extra.size else None)
+        return Solution(*answers, duals, program.multipliers())

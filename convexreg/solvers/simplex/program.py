@@ -92,9 +92,10 @@ class Program:
         dual = self.point.dual[: len(rows.first)]
         return np.bincount(rows.first, dual, size) - np.bincount(rows.second, dual, size)
 
-    def extra_duals(self) -> Array:
-        """The duals of the rows that follow the loss's."""
-        return self.point.dual[self.rows.foldable : len(self.rows.tau)].copy()
+    def multipliers(self) -> list[Array] | None:
+        """The duals of the rows that follow the loss's, if there are any."""
+        duals = self.point.dual[self.rows.foldable : len(self.rows.tau)]
+        return [duals.copy()] if len(duals) else None
 
     def vertex(self, node: Array) -> Array:
         """The point at which the tight rows would be zero if the nodes now had other values."""

@@ -49,6 +49,8 @@ class NearPairs:
         self.rng = np.random.default_rng(0)
         self.jitter = np.pad(self.rng.uniform(-1, 1, self.n), (0, len(extra))) * nodes.spread
         self.theta = np.zeros(Z.shape[1])
+        #: Those of the last model.
+        self.multipliers: list[Array] | None = None
         squares = Z.power(2).sum(axis=1) if sparse.issparse(Z) else np.einsum("ij,ij->i", Z, Z)
         self.leverage = squares[: self.n]
 
@@ -72,7 +74,7 @@ class NearPairs:
             hint = np.where(np.isfinite(hint) & np.isfinite(l1), hint, 0.0)
             self.theta = np.clip(hint, region.lower, region.upper)
             theta[m], converged[m], duals = self.minimise(costs)
-        return Solution(theta, converged, None, duals, [self.extra_duals] if extra.size else None)
+        return Solution(theta, converged, None, duals, self.multipliers)
 
     def minimise(self, costs: Costs) -> tuple[Array, bool, Array]:
         """Return one member's point, whether it is optimal, and its duals."""
@@ -121,7 +123,7 @@ class NearPairs:
         program = Program(nodes, rows, lower, np.minimum(costs.upper, self.theta + radius))
         weight = np.concatenate([2 * top, costs.weight[n:]])
         _, converged, _ = program.solve(weight[None], costs.l1[None], linear[None], self.theta, 1)
-        self.extra_duals = program.extra_duals()
+        self.multipliers = program.multipliers()
         untouched = (program.point.side[:count] > 0) | (pairs.multiple == 1)
         return program, folded + program.net_duals()[:n], converged[0] and untouched.all()
 

@@ -183,17 +183,25 @@ def revise(
 def add_square(R: Array, shares: Array, x: Array, sign: float) -> int:
     """Add ``sign · xxᵀ`` to ``RᵀR``. Returns for how many columns that could be done accurately."""
     for k in range(len(x)):
-        sine = x[k] / R[k, k]
-        growth = 1 + sign * sine * sine
-        if growth < 1e-3 or shares[k] == 0:
+        if shares[k] == 0 or not update_row(R, k, x, sign, 1e-3):
             return k
-        cosine = np.sqrt(growth)
-        secant = 1 / cosine
-        R[k, k] *= cosine
-        for i in span(k + 1, len(x)):
-            R[k, i] = (R[k, i] + sign * sine * x[i]) * secant
-            x[i] = cosine * x[i] - sine * R[k, i]
     return len(x)
+
+
+@pasted
+def update_row(R: Array, k: int, x: Array, sign: float, least: float) -> bool:
+    """Row k's part in adding ``sign · xxᵀ``, unless its squared pivot falls to this share."""
+    sine = x[k] / R[k, k]
+    growth = 1 + sign * sine * sine
+    if not growth > least:
+        return False
+    cosine = np.sqrt(growth)
+    secant = 1 / cosine
+    R[k, k] *= cosine
+    for i in span(k + 1, len(x)):
+        R[k, i] = (R[k, i] + sign * sine * x[i]) * secant
+        x[i] = cosine * x[i] - sine * R[k, i]
+    return True
 
 
 @pasted
