@@ -1,6 +1,7 @@
 """A regression method, as a value."""
 
 from dataclasses import KW_ONLY
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -76,29 +77,29 @@ class Model(Declaration):
         if self.standardize not in (False, True, "robust"):
             raise ValueError(f'standardize must be a bool or "robust", not {self.standardize!r}.')
 
-    @property
+    @cached_property
     def penalties(self) -> tuple[Penalty, ...]:
         """The parts of the penalty."""
         return () if self.penalty is None else self.penalty.parts
 
-    @property
+    @cached_property
     def convex(self) -> bool:
         """Whether every term is convex."""
         return self.loss.convex and (self.penalty is None or self.penalty.convex)
 
-    @property
+    @cached_property
     def unset_strengths(self) -> tuple[int, ...]:
         """The places in `penalties` of those whose strength is still to be chosen."""
         parts = enumerate(self.penalties)
         return tuple(k for k, part in parts if isinstance(part, Shrinkage) and part.alpha is None)
 
-    @property
+    @cached_property
     def own_strengths(self) -> tuple[int, ...]:
         """The places of the penalties that have a strength, and do not share another's."""
         parts, sharing = enumerate(self.penalties), self.shared_strengths
         return tuple(k for k, part in parts if isinstance(part, Shrinkage) and k not in sharing)
 
-    @property
+    @cached_property
     def shared_strengths(self) -> dict[int, float]:
         """For the place of each penalty whose strength is `Shared`, its multiple."""
         alphas = enumerate(getattr(part, "alpha", None) for part in self.penalties)
@@ -109,11 +110,13 @@ class Model(Declaration):
         sharing = self.shared_strengths
         return {place: 1.0} | (sharing if sharing and place == self.own_strengths[0] else {})
 
-    @property
+    @cached_property
     def strengths(self) -> Array:
         """The penalties' strengths as a batch of one, with 0 for one that is unset."""
         alphas = (part.alpha for part in self.penalties if isinstance(part, Shrinkage))
-        return np.array([[0.0 if isinstance(a, Shared | None) else a for a in alphas]], float)
+        found = np.array([[0.0 if isinstance(a, Shared | None) else a for a in alphas]], float)
+        found.flags.writeable = False
+        return found
 
     def latex(self) -> str:
         r"""The optimisation problem as LaTeX, which is how a notebook shows a model.
@@ -192,7 +195,7 @@ class Model(Declaration):
         """The model and the weighed data on the rows of positive weight, and those if not all."""
         weighed = self.weigh(data)
         model = self if weighed is data else self.unchecked(row_weights=None)
-        if weighed.weights.all():
+        if np.count_nonzero(weighed.weights) == data.n:
             return model, weighed, None
         rows = np.flatnonzero(weighed.weights)
         return model.take(rows, data.n), weighed.take(rows), rows

@@ -47,7 +47,7 @@ class Check(Clipped):
         return (np.sign(z) / 2 + self.tilt) * self.level_weights
 
     def limits(self, size: int) -> tuple[Array, Array]:
-        taus = np.repeat(self.taus, size // len(self.taus))
+        taus = np.array(self.taus).repeat(size // len(self.taus))
         factors = np.repeat(self.factors, size // len(self.taus)) if self.factors else 1.0
         return factors * (taus - 1), factors * taus
 

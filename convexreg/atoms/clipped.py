@@ -27,9 +27,13 @@ class Clipped(Atom):
         return Compiled(CLIPPED, np.append(limits, float(self.is_smooth)))
 
     def _weighted(self, size: int, weights: Array) -> tuple[Array, Array, Array]:
-        weights = np.resize(weights, size)
-        low, high = (np.where(weights > 0, weights * limit, 0.0) for limit in self.limits(size))
-        return weights, low, high
+        weights = weights if np.size(weights) == size else np.resize(weights, size)
+        (low, high), is_used = self.limits(size), weights > 0
+        return (
+            weights,
+            np.where(is_used, weights * low, 0.0),
+            np.where(is_used, weights * high, 0.0),
+        )
 
     def gap(self, z: Array, u: Array, weights: Array) -> float:
         weights, low, high = self._weighted(len(z), weights)
@@ -48,7 +52,8 @@ class Clipped(Atom):
     def dual_guess(self, z: Array, weights: Array, proposal: Array | None) -> Array:
         weights, low, high = self._weighted(len(z), weights)
         u = np.zeros(len(z)) if proposal is None else proposal
-        return np.clip(np.where(self.is_smooth & np.isfinite(weights), weights * z, u), low, high)
+        u = np.where(np.isfinite(weights), weights * z, u) if self.is_smooth else u
+        return u.clip(low, high)
 
 
 @ordered

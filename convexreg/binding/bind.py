@@ -52,12 +52,8 @@ def _stated(model: Model) -> tuple[Any, ...]:
     return tuple(each for each in model.constraints if not _ruled(each))
 
 
-def _ruled(term: Any) -> list[str]:
-    """The arguments that are rules. Weights come last, since they are in the units of the rest."""
-    if not isinstance(term, Declaration):
-        return []
-    names = [field.name for field in term._fields if term.rule(field.name)]
-    return sorted(names, key=lambda name: name == "weights") if names else names
+def _ruled(term: Any) -> tuple[str, ...]:
+    return term.ruled if isinstance(term, Declaration) else ()
 
 
 def _rules(model: Model) -> Iterator[tuple[Place, str]]:

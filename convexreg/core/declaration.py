@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
@@ -87,6 +88,12 @@ class Declaration:
         if isinstance(value, str) and value == "auto":
             return self.automatic.get(name)
         return value if isinstance(value, Rule) else None
+
+    @cached_property
+    def ruled(self) -> tuple[str, ...]:
+        """The parameters that are rules. Weights come last, being in the units of the rest."""
+        names = (field.name for field in self._fields if self.rule(field.name))
+        return tuple(sorted(names, key=lambda name: name == "weights"))
 
     def parameters(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in self._fields}

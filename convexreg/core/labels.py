@@ -56,13 +56,17 @@ def _entry_groups(groups: Any, data: Flattened, argument: str) -> tuple[list[Any
 
 
 def _by_labels(labels: Any, argument: str) -> tuple[list[Any], Array, Array]:
-    # As objects, mixed labels keep their types. An array of integers is far quicker as it is.
-    is_numbered = isinstance(labels, np.ndarray) and labels.dtype.kind == "i"
-    codes, names = pd.factorize(np.asarray(labels, np.int64 if is_numbered else object), sort=True)
+    if isinstance(labels, np.ndarray) and labels.dtype.kind == "i":
+        names = np.unique_values(labels)
+        names.sort()
+        codes = names.searchsorted(labels)
+    else:
+        # As objects, mixed labels keep their types.
+        codes, names = pd.factorize(np.asarray(labels, object), sort=True)
     if not len(names):
         raise ValueError(f"{argument} puts no column in a group.")
-    members = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
-    return names.tolist(), members, np.searchsorted(codes[members], np.arange(len(names) + 1))
+    members = codes.argsort(kind="stable")[np.count_nonzero(codes < 0) :]
+    return names.tolist(), members, codes[members].searchsorted(np.arange(len(names) + 1))
 
 
 def sorted_labels(groups: Any) -> list[Any] | None:
@@ -96,7 +100,7 @@ def entry_weights(weights: Any, labels: list[Any], argument: str, each: str) -> 
         if (count := len(labels) // len(known)) > 1 and labels[0] == labels[1]:
             # A label has a weight for each output, or one for all.
             weights = [np.resize(each, count)[k % count] for k, each in enumerate(weights)]
-    return per_label(1.0 if weights is None else weights, labels, argument, each)
+    return np.ones(len(labels)) if weights is None else per_label(weights, labels, argument, each)
 
 
 def per_label(value: Any, labels: list[Any], argument: str, each: str) -> Array:

@@ -47,8 +47,11 @@ def robust_spread(values: Array, weights: Array) -> float:
 def typical_size(values: Array) -> float:
     """The middle one of the non-zero sizes, or 0 if there is none."""
     sizes = np.abs(values[values != 0])
-    if not len(sizes):
-        return 0.0
-    middle = (len(sizes) - 1) // 2
-    sizes.partition(middle)
-    return float(sizes[middle])
+    return lower_median(sizes) if len(sizes) else 0.0
+
+
+def lower_median(values: Array) -> float:
+    """It reorders the values."""
+    middle = (len(values) - 1) // 2
+    values.partition(middle)
+    return float(values[middle])

@@ -1,5 +1,7 @@
 """The loops over vectors that compiled kernels share, and memory on which they run fast."""
 
+from ctypes import addressof, c_char
+
 import numpy as np
 
 from convexreg.core.jit import step
@@ -44,4 +46,4 @@ def fill(out: Array, value: float) -> None:
 def aligned(rows: int, columns: int) -> Array:
     """An empty matrix that begins at a cache line: a vector load across two takes twice as long."""
     memory = np.empty(rows * columns + 8)
-    return memory[-memory.ctypes.data % 64 // 8 :][: rows * columns].reshape(rows, columns)
+    return np.ndarray((rows, columns), float, memory, -addressof(c_char.from_buffer(memory)) % 64)

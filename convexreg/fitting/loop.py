@@ -4,6 +4,7 @@ Invariant: each member's point is the result of a step, and its objective has ne
 than rounding. A step that raises it further is recorded in the history, and ends the member's run.
 """
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -108,10 +109,10 @@ class Loop:
                 start = np.repeat(start, len(strengths) // len(start), axis=0)
             first = self.step(start, start, strengths)
         value, loss = self._score(first, strengths)
-        if not np.isfinite(value).all():
+        if not math.isfinite(value.sum()):
             raise SolveError("The objective is not finite. Look for overflow in the data or terms.")
         if self.step is self.tangent and (self.objective.model.convex or self._rests(start, first)):
-            return Run(first.theta, value, loss, first.converged, list(value[:, None].copy()))
+            return Run(first.theta, value, loss, first.converged, [None] * len(value))
         run = Run(first.theta.copy(), value, loss.copy(), np.zeros(len(value), bool), [])
         self._iterate(run, strengths, max_iter)
         if not self.step.certifies:

@@ -171,7 +171,8 @@ class Objective:
         held[: self.levels] = not model.fit_intercept or model.loss.ignores_shift
         slopes = held[self.levels :]
         for placed in self.placed:
-            slopes[placed.held] = True
+            if len(placed.held):
+                slopes[placed.held] = True
         # The data say nothing about a constant column; unless something else does, it gets 0.
         idle = self.scaling.empty
         if model.constraints:
@@ -180,9 +181,9 @@ class Objective:
             idle = idle & ~barred
         if region.is_box and all(block.groups is not None for block in self.problem.blocks):
             slopes |= idle
-        return np.flatnonzero(held)
+        return held.nonzero()[0]
 
-    @cached_property
+    @property
     def strengths(self) -> Array:
         return self.model.strengths
 
@@ -193,7 +194,7 @@ class Objective:
 
     def removes(self, used: Array) -> bool:
         """Whether an infinite weight removes one of the non-zero entries of a single θ."""
-        return any(used[self.levels + placed.held].any() for placed in self.placed)
+        return any(len(each.held) and used[self.levels + each.held].any() for each in self.placed)
 
     @property
     def smooth(self) -> bool:

@@ -319,8 +319,9 @@ def place(
         labels, members, starts = group_members(term.groups, data, f"{name}: groups")
         weights = entry_weights(term.weights, labels, f"{name}: weights", "group")
         removed = np.isinf(weights)
-        weights = np.where(removed, 0, weights * np.diff(starts) ** (term.size_weights / 2))
-        kept = np.repeat(~removed, np.diff(starts))
+        sizes = starts[1:] - starts[:-1]
+        weights = np.where(removed, 0, weights * sizes ** (term.size_weights / 2))
+        kept = (~removed).repeat(sizes)
         held = members[~kept]
         if term.latent and kept.any():
             # A removed group has no vector, and its columns may still be in others.

@@ -40,7 +40,7 @@ def outcome(loop: Loop, run: Run, strengths: Array, algorithm: str, stacklevel: 
     objective, model, theta = loop.objective, loop.objective.model, run.theta
     subject = "The fit" if len(theta) == 1 else f"Of the {len(theta)} fits, {{}}"
     fault = None if model.convex else objective.fault(theta, strengths)
-    statuses = np.full(len(theta), "optimal" if model.convex else "stationary", "U10")
+    statuses = np.array(["optimal" if model.convex else "stationary"], "U10").repeat(len(theta))
     if fault:
         pairs = zip(theta[:, None], strengths[:, None], strict=True)
         statuses[[bool(objective.fault(*pair)) for pair in pairs]] = "max_iter"
@@ -68,14 +68,16 @@ def outcome(loop: Loop, run: Run, strengths: Array, algorithm: str, stacklevel: 
             statuses[inaccurate] = "inaccurate"
             warn_unconverged(f"{subject.format(len(inaccurate))} {INACCURATE}", stacklevel + 1)
 
-    statuses[~run.converged] = "max_iter"
-    statuses[endless] = "no_minimum"
+    if short := len(theta) - np.count_nonzero(run.converged):
+        statuses[~run.converged] = "max_iter"
+    if reason:
+        statuses[endless] = "no_minimum"
     if fault or reason:
         where = "" if len(theta) == 1 else "At some strengths of the path: "
         warn_unconverged(where + (fault or reason), stacklevel + 1)
-    elif not run.converged.all():
+    elif short:
         warn_unconverged(
-            f"{subject.format(np.count_nonzero(~run.converged))} stopped short of a minimum, with "
+            f"{subject.format(short)} stopped short of a minimum, with "
             f"algorithm={algorithm!r} and solver={loop.router.label!r}, in at most "
             f"max_iter={loop.max_iter} steps.",
             stacklevel + 1,
@@ -86,7 +88,8 @@ def outcome(loop: Loop, run: Run, strengths: Array, algorithm: str, stacklevel: 
 
 def report(loop: Loop, data: Data, run: Run, model: Model, algorithm: str) -> Fit:
     """A run of one member as a `Fit`."""
-    found = outcome(loop, run.take([0]), model.strengths, algorithm, stacklevel=5)
+    copy = Run(run.theta.copy(), run.value, run.loss, run.converged, run.histories)
+    found = outcome(loop, copy, model.strengths, algorithm, stacklevel=5)
     # Adding zero turns -0, which would print as such, into 0.
     coef, outputs = found.coefs[0] + 0.0, loop.objective.outputs
     loss: Any = model.loss
@@ -100,7 +103,7 @@ def report(loop: Loop, data: Data, run: Run, model: Model, algorithm: str) -> Fi
         intercept=plain_intercepts(loop.objective, found.intercepts)[0],
         objective=float(found.objectives[0]),
         loss=float(found.losses[0]),
-        history=run.histories[0],
+        history=run.value.copy() if run.histories[0] is None else run.histories[0],
         status=str(found.statuses[0]),
         solver=loop.router.used,
         model=model,
@@ -115,7 +118,7 @@ def report(loop: Loop, data: Data, run: Run, model: Model, algorithm: str) -> Fi
         deviations=loop.objective.scaling.deviations,
         sample_weight=data.weights,
         spread=loop.objective.raw.spread,
-        auxiliary=loop.objective.auxiliary(run.theta[:1], model.strengths),
+        auxiliary=loop.objective.auxiliary(run.theta, model.strengths),
     )
 
 

@@ -74,9 +74,10 @@ def check_underflow(objective: Objective, theta: Array, loss: Array) -> None:
 def in_doubt(objective: Objective, theta: Array, loss: Array) -> Array:
     """The members whose loss the bound does not show to keep eight digits."""
     degree, spread = objective.model.loss.degree, objective.raw.spread
-    # The size of the residuals, against which an error in them counts.
-    sizes = spread * np.minimum(np.abs(loss) ** (1 / degree) / objective.spread, 1)
-    return np.flatnonzero(rounding_bound(objective, theta) > 1e-8 / max(degree, 1) * sizes)
+    # An error counts against the size of the residuals, or against y's spread if that is less.
+    errors = rounding_bound(objective, theta) * (1e8 * max(degree, 1) / spread)
+    sizes = np.abs(loss) ** (1 / degree) / objective.spread
+    return (errors > np.minimum(sizes, 1.0)).nonzero()[0]
 
 
 def measure(objective: Objective, theta: Array, coefs: Array, intercepts: Array) -> Measurement:
@@ -89,11 +90,11 @@ def measure(objective: Objective, theta: Array, coefs: Array, intercepts: Array)
                 zip(objective.parts, objective.split(theta), strict=True)
             )
         ]
-        loss, drifts, cancels, shifts = map(np.array, zip(*each, strict=True))
+        loss, drifts, lost, shifts = map(np.array, zip(*each, strict=True))
         if len(objective.losses) < count:
             # The parts have no losses of their own, and say only whether terms cancel.
-            loss, drifts = objective.loss(theta)[None], cancels
-        return Measurement(loss.sum(axis=0), drifts.any(0), cancels.any(0), np.hstack(list(shifts)))
+            loss, drifts = objective.loss(theta)[None], lost
+        return Measurement(loss.sum(axis=0), drifts.any(0), lost.any(0), np.hstack(list(shifts)))
     batches = -(-intercepts.size * objective.data.n // 1_000_000)
     parts = (np.array_split(each, min(batches, len(theta))) for each in (theta, coefs, intercepts))
     found = [_measure(objective, *batch) for batch in zip(*parts, strict=True)]
@@ -130,20 +131,31 @@ def _measure(objective: Objective, theta: Array, coefs: Array, intercepts: Array
     return Measurement(loss(actual), drifts, blur @ data.weights > CANCELLING, shift)
 
 
-def value_of(
-    objective: Objective, theta: Array, strengths: Array, intercept: Any
-) -> tuple[float, bool]:
-    """The objective of a user's numbers, and whether their terms cancel.
+def _as_written(
+    objective: Objective, theta: Array, loss: Array, intercept: Any
+) -> Measurement | None:
+    """A user's numbers, measured if they are in doubt.
 
     θ holds the coefficients exactly, but the intercept, if one was stated, only to rounding.
     """
+    if not len(in_doubt(objective, theta, loss)):
+        return None
+    coefs, intercepts = objective.to_user(theta)
+    stated = intercepts if intercept is None else np.full(intercepts.shape, intercept, float)
+    return measure(objective, theta, coefs, stated)
+
+
+def cancels(objective: Objective, theta: Array, intercept: Any) -> bool:
+    """Whether the predictions of a user's numbers are lost in the rounding of their terms."""
+    found = _as_written(objective, theta, objective.loss(theta), intercept)
+    return found is not None and bool(found.cancels[0])
+
+
+def value_of(objective: Objective, theta: Array, strengths: Array, intercept: Any) -> float:
+    """The objective of a user's numbers."""
     if objective.removes(theta[0]):
-        return np.inf, False
-    loss, cancels = objective.loss(theta), False
-    if len(in_doubt(objective, theta, loss)):
-        coefs, intercepts = objective.to_user(theta)
-        stated = intercepts if intercept is None else np.full(intercepts.shape, intercept, float)
-        found = measure(objective, theta, coefs, stated)
-        cancels = bool(found.cancels[0])
-        loss = loss if intercept is None and not cancels else found.loss
-    return float((loss + objective.penalty(theta, strengths))[0]), cancels
+        return np.inf
+    found = _as_written(objective, theta, loss := objective.loss(theta), intercept)
+    if found is not None and (intercept is not None or found.cancels[0]):
+        loss = found.loss
+    return float((loss + objective.penalty(theta, strengths))[0])

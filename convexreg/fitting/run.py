@@ -19,8 +19,8 @@ class Run:
     value: Array
     loss: Array
     converged: Array
-    #: For each member, its objective after every step.
-    histories: list[Array]
+    #: For each member, its objective after every step; None if it took just one.
+    histories: list[Array | None]
 
     def take(self, members: Any) -> Run:
         histories = [self.histories[member] for member in members]
@@ -54,8 +54,8 @@ class Run:
 
     @staticmethod
     def blank(members: int, size: int) -> Run:
-        value, histories = np.full(members, np.inf), [np.zeros(0)] * members
-        return Run(np.zeros((members, size)), value, value.copy(), value < 0, histories)
+        value = np.full(members, np.inf)
+        return Run(np.zeros((members, size)), value, value.copy(), value < 0, [None] * members)
 
     def __add__(self, other: Run) -> Run:
         theta, value, loss, converged = map(np.append, self._arrays, other._arrays, [0] * 4)

@@ -41,8 +41,10 @@ class Source(NamedTuple):
 
 def traced_totals(problem: Subproblem) -> dict[int, TracedTotal]:
     """The users' scalar expressions, by their places."""
-    atoms = enumerate([problem.loss, *(block.atom for block in problem.blocks)], -1)
-    return {place: atom for place, atom in atoms if isinstance(atom, TracedTotal)}
+    if "totals" not in (memory := problem.memory):
+        atoms = enumerate([problem.loss, *(block.atom for block in problem.blocks)], -1)
+        memory["totals"] = {k: atom for k, atom in atoms if isinstance(atom, TracedTotal)}
+    return memory["totals"]
 
 
 def traced(problem: Subproblem) -> dict[int, TracedTotal]:
@@ -52,8 +54,7 @@ def traced(problem: Subproblem) -> dict[int, TracedTotal]:
 
 def expand(problem: Subproblem, weights: Weights) -> Expansion | None:
     """The expansion at the first member's weights, if there is anything to expand."""
-    atoms = traced(problem)
-    if not atoms:
+    if not (traced_totals(problem) and (atoms := traced(problem))):
         return None
     found = {k: atom.decomposition(weights.of(k)[0]) for k, atom in atoms.items()}
     last = problem.memory.get("expansion")

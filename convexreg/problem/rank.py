@@ -33,9 +33,9 @@ def suspects_in(design: Design, theta: Array) -> Array | None:
     return np.argsort(-sizes)[: np.count_nonzero(sizes)]
 
 
-def without_rounding(design: Design, suspects: Array | None) -> Design | None:
+def without_rounding(design: Design, suspects: Array) -> Design | None:
     """The design in which these slopes' columns are exactly dependent; None if nothing changes."""
-    if suspects is None or design.offsets is None:
+    if design.offsets is None:
         return None
     # Any n columns are dependent, whatever their rounding.
     suspects = suspects[: max(len(design.y) - 2, 0)]

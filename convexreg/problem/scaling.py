@@ -11,7 +11,7 @@ from scipy import sparse
 
 from convexreg.core.data import Data
 from convexreg.core.jit import cached
-from convexreg.core.location import mads, medians, typical_size
+from convexreg.core.location import lower_median, mads, medians, typical_size
 from convexreg.core.matrices import dense
 from convexreg.core.types import Array, Matrix
 from convexreg.core.vectors import aligned
@@ -46,7 +46,7 @@ class Scaling:
     def to_theta(self, coef: Array, intercept: Array | float) -> Array:
         """One point, as a batch of one."""
         # These terms may cancel, and sumprod adds them up in extended precision.
-        used = np.flatnonzero(coef)
+        used = coef.nonzero()[0]
         factors, terms = [*coef[used].tolist(), 1.0, -1.0], self.center[used].tolist()
         levels = [
             math.sumprod(factors, [*terms, level, self.offset])
@@ -68,7 +68,6 @@ def scaled_design(
     A loss of the predictor gives the ``location`` of its intercept. The predictor has no units.
     Another response on the same X shares that copy, if its design is given as ``like``.
     """
-    n = data.n
     if like is None:
         Z, scaling = _scaled_columns(data, levels, center, scale)
     else:
@@ -76,7 +75,7 @@ def scaled_design(
     if scale and center and location is not None:
         scaling.offset = location
     elif scale and center:
-        scaling.offset = float(np.partition(data.y, (n - 1) // 2)[(n - 1) // 2])
+        scaling.offset = lower_median(data.y.copy())
     y = data.y - scaling.offset
     spread = (typical_size(y) or abs(scaling.offset) or 1.0) if location is None else 1.0
     if math.isnan(scaling.scale.sum()) or not 1 / LARGEST < spread < LARGEST:

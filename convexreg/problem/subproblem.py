@@ -106,9 +106,9 @@ class Block:
         is_single = (
             sparse.issparse(matrix)
             and matrix.format == "csr"
-            and (np.diff(matrix.indptr) == 1).all()
+            and (matrix.indptr[1:] - matrix.indptr[:-1] == 1).all()
         )
-        return bool(is_single and matrix.data.all() and not np.any(self.offset))
+        return bool(is_single and matrix.data.all() and not np.count_nonzero(self.offset))
 
     @cached_property
     def is_disjoint(self) -> bool:
@@ -180,7 +180,7 @@ class Region:
 
     @property
     def has_bounds(self) -> bool:
-        return bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
+        return bool(self.lower.max() > -np.inf or self.upper.min() < np.inf)
 
     def is_fixed(self, theta: Array) -> Array:
         """Which entries are exactly at zero or at a bound."""
@@ -259,17 +259,14 @@ class Subproblem:
     loss: Atom
     blocks: tuple[Block, ...]
     region: Region
+    #: Room for what is derived from this problem, and lives as long as it does.
+    memory: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def constraints(self) -> tuple[Block, ...]:
         """The linear inequalities and equalities, as blocks."""
         pairs = (NonPositive(), self.region.inequality), (Zero(), self.region.equality)
         return tuple(Block(atom, *sides) for atom, sides in pairs if sides is not None)
-
-    @cached_property
-    def memory(self) -> dict[str, Any]:
-        """Room for what is derived from this problem, and lives as long as it does."""
-        return {}
 
     def argument(self, place: int, theta: Array) -> Array:
         """What a block's atom acts on at a batch of points, or at place -1 the loss."""

@@ -86,7 +86,7 @@ class Router:
         """The problem as solvers get it: columns found dependent to rounding are exactly so."""
         return self._exact.get(problem, problem)
 
-    def lower_rank(self, problem: Subproblem, suspects: Array | None) -> bool:
+    def lower_rank(self, problem: Subproblem, suspects: Array) -> bool:
         """Look for such columns among those of some slopes, and say whether there were any."""
         design = without_rounding(self.posed(problem).design, suspects)
         if design is not None:
@@ -123,7 +123,8 @@ class Router:
             return solution
         solution = self._solve(self.posed(problem), weights, start, tol)
         for _ in range(problem.design.size):
-            if not self.lower_rank(problem, suspects_in(problem.design, solution.theta)):
+            suspects = suspects_in(problem.design, solution.theta)
+            if suspects is None or not self.lower_rank(problem, suspects):
                 break
             solution = self._solve(self.posed(problem), weights, None, tol)
         return solution
@@ -143,12 +144,12 @@ class Router:
             else:
                 with suppress(BackEndError):
                     solution = _retry(solver, weights, solution, tol)
-            if solution.converged.all():
-                break
+            if np.count_nonzero(solution.converged) == len(solution.converged):
+                return solution
         if solution is None:
             heading = f"solver={self.label!r} does not take this model."
             raise ValueError("\n  ".join([heading, *reasons]))
-        if not solution.converged.all() and not np.isfinite(solution.theta).all():
+        if not np.isfinite(solution.theta).all():
             raise SolveError(f"The solver {self.used!r} failed on this problem.")
         return solution
 

@@ -491,7 +491,7 @@ class Shrinkage(Penalty):
 
     def value(self, t: Array) -> Array:
         parts = zip(self.atoms(), self.tangent(t), strict=True)
-        return reduce(np.add, (weight * atom.value(t) for atom, weight in parts))
+        return reduce(np.add, [weight * atom.value(t) for atom, weight in parts])
 
 
 class ConcavePenalty(Shrinkage):

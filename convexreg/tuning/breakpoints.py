@@ -111,7 +111,7 @@ def exact_path(loop: Loop, strengths: Array, column: int) -> tuple[Array, Run]:
     theta = np.array([line.theta for line in lines])
     loss = np.concatenate([objective.loss(point) for point in theta[:, None]])
     value = loss + objective.penalty(theta, each)
-    run = Run(theta, value, loss, np.ones(len(theta), bool), list(value[:, None].copy()))
+    run = Run(theta, value, loss, np.ones(len(theta), bool), [None] * len(value))
     return each[:, [column]], run
 
 

@@ -113,7 +113,7 @@ def _checked(alphas: Any, count: int) -> Array:
         alphas = crossed([alphas] * count)
     if alphas.shape[1:] != (count,) or not len(alphas):
         raise ValueError(f"alphas needs a column for each of the {count} strengths, and a row.")
-    if not ((alphas >= 0) & (alphas < np.inf)).all():
+    if alphas.min() < 0 or alphas.max() == np.inf:
         raise ValueError("alphas must be finite and not negative.")
     return alphas[np.lexsort(-alphas.T[::-1])]
 

@@ -26,7 +26,7 @@ def fit_grid(task: Task, grid: Grid) -> Run:
         value = loss + task.objective.penalty(grid.null, strengths[:1])
         if not task.model.convex or value[0] - run.value[0] <= 1e-7 * task.objective.size(value[0]):
             run.theta[:1], run.loss[:1], run.value[:1] = grid.null, loss, value
-            run.histories[0] = value
+            run.histories[0] = None
     return run
 
 

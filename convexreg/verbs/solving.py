@@ -94,4 +94,4 @@ def objective(
     """
     task = prepare(model, read_data(model, X, y, sample_weight, offset), Settings())
     theta = candidate(task, coef, intercept)
-    return value_of(task.objective, theta, task.strengths, intercept)[0]
+    return value_of(task.objective, theta, task.strengths, intercept)

@@ -38,7 +38,7 @@ class Claim:
 
     @property
     def is_exact(self) -> bool:
-        return not (self.intercept_margin or np.any(self.margin))
+        return not (self.intercept_margin or np.count_nonzero(self.margin))
 
     @property
     def apparent_decimals(self) -> int | None:

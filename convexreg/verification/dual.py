@@ -70,12 +70,12 @@ class Dual:
     def gap(self, duals: list[Array], enough: float) -> float:
         """The bound. Rounding is excused where a coordinate adds over its share of ``enough``."""
         theta, v = self.theta, self.negative_gradient(duals)
-        beyond = v - np.clip(v, -self.l1, self.l1)
-        best = np.clip(np.where(beyond == 0, 0.0, beyond / self.ridge), self.lower, self.upper)
+        beyond = v - v.clip(-self.l1, self.l1)
+        best = np.where(beyond == 0, 0.0, beyond / self.ridge).clip(self.lower, self.upper)
         costs = finite(self.l1) * (np.abs(theta) - np.abs(best))
         costs += (theta - best) * (self.ridge * (theta + best) / 2 - v)
         costs[np.isinf(best)] = np.inf
-        doubtful = np.flatnonzero(~(costs <= enough / len(theta)))
+        doubtful = (~(costs <= enough / len(theta))).nonzero()[0]
         if len(doubtful):
             # The point's size stands for its distance from a minimiser.
             miss, at, radius = (
@@ -98,9 +98,8 @@ class Dual:
         levels, Z = self.design.levels, self.design.Z
         sizes = np.abs(duals[0]).reshape(levels, -1).sum(axis=0)
         # A band of columns at a time, so as not to copy X.
-        bands = np.array_split(
-            np.maximum(chosen - levels + 1, 0), 1 + len(chosen) * len(sizes) // 2_000_000
-        )
+        columns, width = np.maximum(chosen - levels + 1, 0), max(2_000_000 // len(sizes), 1)
+        bands = (columns[first : first + width] for first in range(0, len(columns), width))
         summed = np.concatenate([sizes @ abs(Z[:, band]) for band in bands])
         for block, u in zip(self.blocks, duals[1:], strict=True):
             summed += np.pad(np.abs(u) @ abs(block.matrix), (levels, 0))[chosen]

@@ -63,7 +63,7 @@ class Gauge:
     def excess(self, theta: Array) -> float:
         """By what share of `scale` a point's objective is higher."""
         penalty = self.objective.penalty(theta, self.strengths) - self.penalty
-        return (self.loss_change(theta) + float(np.sum(penalty))) / self.scale
+        return (self.loss_change(theta) + float(np.asarray(penalty).sum())) / self.scale
 
     def loss_change(self, theta: Array) -> float:
         objective, atom = self.objective, self.objective.problem.loss

@@ -8,7 +8,7 @@ from convexreg.core.errors import SolveError
 from convexreg.core.types import Array
 from convexreg.fitting.errors_in_variables import ErrorsObjective
 from convexreg.fitting.intercepts import candidate
-from convexreg.fitting.rounding import value_of
+from convexreg.fitting.rounding import cancels, value_of
 from convexreg.fitting.run import Run
 from convexreg.fitting.separation import without_minimum
 from convexreg.fitting.task import Task
@@ -42,13 +42,13 @@ def judge(task: Task, claim: Claim, tol: float) -> Judgement:
     stray, broken = stray_intercept(objective, claim, tol), violations(objective, claim, tol)
     if stray or (broken and claim.is_exact):
         return _infeasible(task, claim, stray + broken)
-    value, cancels = value_of(objective, stated(task, claim), task.strengths, claim.intercept)
-    if cancels:
-        return _cancelling(task, claim, value, tol)
+    theta = stated(task, claim)
+    if cancels(objective, theta, claim.intercept):
+        return _cancelling(task, claim, tol)
     if objective.model.convex:
-        return _convex(task, claim, broken, tol)
-    theta = _settled(task, claim, broken)
-    return _infeasible(task, claim, broken) if theta is None else _local(task, theta, tol)
+        return _convex(task, claim, tidied(task, theta), broken, tol)
+    settled = _settled(task, claim, broken)
+    return _infeasible(task, claim, broken) if settled is None else _local(task, settled, tol)
 
 
 def _infeasible(task: Task, claim: Claim, broken: tuple[str, ...]) -> Judgement:
@@ -59,9 +59,10 @@ def _infeasible(task: Task, claim: Claim, broken: tuple[str, ...]) -> Judgement:
     return Judgement("infeasible", stated(task, claim), np.inf, feasible, broken)
 
 
-def _cancelling(task: Task, claim: Claim, value: float, tol: float) -> Judgement:
+def _cancelling(task: Task, claim: Claim, tol: float) -> Judgement:
     """Numbers whose predictions are lost in rounding are never called a minimum."""
     run, theta = task.run(), stated(task, claim)
+    value = value_of(task.objective, theta, task.strengths, claim.intercept)
     excess = (value - run.value[0]) / Gauge(task.objective, task.strengths, run.theta).scale
     if excess > tol:
         return Judgement("improvable", theta, excess, run)
@@ -113,10 +114,11 @@ def _slack(
     return slack + max(ours - theirs, 0.0) / scale
 
 
-def _convex(task: Task, claim: Claim, broken: tuple[str, ...], tol: float) -> Judgement:
+def _convex(
+    task: Task, claim: Claim, theta: Array | None, broken: tuple[str, ...], tol: float
+) -> Judgement:
     objective, strengths = task.objective, task.strengths
     problem, weights = objective.majorizer(None, strengths)
-    theta: Array | None = tidied(task, stated(task, claim))
     try:
         solution = task.loop.router.solve(problem, weights, theta)
     except SolveError:
@@ -136,7 +138,7 @@ def _convex(task: Task, claim: Claim, broken: tuple[str, ...], tol: float) -> Ju
 
     def run() -> Run:
         value = gauge.penalty + (loss := objective.loss(best))
-        return Run(best, value, loss, solution.converged, [value])
+        return Run(best, value, loss, solution.converged, [None])
 
     if excess > tol:
         return Judgement("improvable", theta, excess + (slack if slack <= tol else 0.0), run())

@@ -69,7 +69,7 @@ def verify(
     objective, claim = task.objective, read_claim(task, coef, intercept, decimals)
     found = judge(task, claim, tol)
     intercept = claim.intercept if claim.is_exact else None
-    value = value_of(objective, found.theta, task.strengths, intercept)[0]
+    value = value_of(objective, found.theta, task.strengths, intercept)
 
     better = None
     if found.better is not None:

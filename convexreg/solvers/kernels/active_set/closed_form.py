@@ -33,11 +33,11 @@ class ClosedForm(Solver):
             return "it needs a squared loss"
         if sparse.issparse(problem.design.Z):
             return "it needs a dense X"
-        if not is_quadratic(weights):
-            return "it takes only quadratic penalties"
+        if (reason := declines_blocks(problem, weights)) or not is_quadratic(weights):
+            return reason or "it takes only quadratic penalties"
         if region.has_bounds or region.inequality is not None or region.functions:
             return "it takes no constraints but linear equalities"
-        return declines_blocks(problem, weights)
+        return None
 
     def __init__(self, problem: Subproblem) -> None:
         super().__init__(problem)

@@ -36,12 +36,12 @@ class BlockDescent(Solver):
 
     @classmethod
     def declines(cls, problem: Subproblem, weights: Weights) -> str | None:
+        if not isinstance(problem.loss, Square):
+            return "it takes the squared loss only"
         if declines_blocks(*part(problem, weights, grouped=False)):
             return "it takes no penalty on combinations of coefficients but a quadratic"
         problem, weights = part(problem, weights, grouped=True)
         region, blocks = problem.region, problem.blocks
-        if not isinstance(problem.loss, Square):
-            return "it takes the squared loss only"
         if not region.is_box or region.has_bounds:
             return "it takes no constraints"
         norms = [block for block in blocks if isinstance(block.atom, Abs)]
@@ -79,8 +79,8 @@ class BlockDescent(Solver):
     def solve(self, weights: Weights, start: Array | None = None, tol: float = 0.0) -> Solution:
         size, tol = weights.size, max(tol, FULL_ACCURACY)
         starts = self.last if start is None else np.atleast_2d(start)
-        linear = np.empty((1, 0)) if weights.linear is None else weights.linear
-        linear = floats(np.broadcast_to(linear, (size, linear.shape[1])))
+        linear = np.empty((size, 0)) if weights.linear is None else weights.linear
+        linear = floats(linear.repeat(size // len(linear), axis=0))
         strengths, ridges, uneven = self.group_weights(weights)
         theta = np.zeros((size, self.problem.design.size))
         converged, losses = np.zeros(size, bool), np.zeros(size)
@@ -149,6 +149,8 @@ class BlockDescent(Solver):
 def part(problem: Subproblem, weights: Weights, grouped: bool) -> tuple[Subproblem, Weights]:
     """With only the blocks that have groups, or only the others."""
     kept = [k for k, block in enumerate(problem.blocks) if (block.groups is not None) == grouped]
+    if len(kept) == len(problem.blocks):
+        return problem, weights
     blocks = tuple(problem.blocks[k] for k in kept)
     strengths = tuple(weights.blocks[k] for k in kept)
     return replace(problem, blocks=blocks), weights._replace(blocks=strengths)

@@ -20,15 +20,14 @@ class Quantiles:
         taus: tuple[float, ...],
         factors: tuple[float, ...],
     ) -> None:
-        self.factors = np.array(factors or np.ones(len(taus)))
+        self.factors = factors or (1.0,) * len(taus)
         n = len(nodes.y) - len(extra)
         first = second = NO_NODES
         if nodes.levels:
             second, first = np.indices((nodes.levels, n), np.uint32).reshape(2, -1)
             second += len(nodes.y)
-        rows = make_rows(
-            nodes, np.repeat(taus, n * max(nodes.levels, 1) // len(taus)), first, second, extra
-        )
+        levels = np.array(taus).repeat(n * max(nodes.levels, 1) // len(taus))
+        rows = make_rows(nodes, levels, first, second, extra)
         self.program = LinearProgram(nodes, rows, region.lower, region.upper)
 
     def solve(self, weights: Weights, extra: Array, start: Array | None) -> Solution:

@@ -93,7 +93,7 @@ class LinearProgram:
             elif self.is_singular(self.point.theta):
                 answers[0][now["member"] :] = self.point.theta
                 break
-        if (lost := self.is_singular(answers[0])).any():
+        if np.count_nonzero(lost := self.is_singular(answers[0])):
             answers[0][lost], answers[1][lost] = np.clip(0, *self.bounds), False
             self.point.theta[:] = now["working"] = 0
         return answers

@@ -39,7 +39,7 @@ class Simplex(Solver):
         )
         if not (is_known and problem.loss.is_piecewise_linear):
             return "The simplex takes only piecewise linear and rank losses."
-        if weights.ridge.any():
+        if np.count_nonzero(weights.ridge):
             return "The simplex takes no ridge penalty."
         if any(not isinstance(b.atom, Abs) or b.groups is not None for b in problem.blocks):
             return "The simplex takes only penalties that are sums of absolute values."
