@@ -105,7 +105,10 @@ def _measure(objective: Objective, theta: Array, coefs: Array, intercepts: Array
     data, raw, mix = objective.data, objective.raw, objective.design.mix
     used = np.flatnonzero(coefs.any(axis=0)) if coefs.any() else [0]
     X, coefs = data.X[:, used], coefs[:, used]
-    actual = accurate_residuals(X, data.y, coefs, intercepts)
+    # A loss that ignores a shift needs no intercept, but without one the residuals lose digits.
+    is_shifted = objective.model.loss.ignores_shift and not objective.model.fit_intercept
+    centres = -(coefs @ objective.scaling.center[used])[:, None] if is_shifted else intercepts
+    actual = accurate_residuals(X, data.y, coefs, centres)
     meant = raw.residuals(theta).reshape(actual.shape)
     shift = np.median(actual - meant, axis=2)
     if objective.model.loss.ignores_shift:

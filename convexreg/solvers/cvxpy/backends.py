@@ -183,6 +183,8 @@ def call(name: str, scaled: Scaled, accuracy: float, tries: int | None = None) -
         if solution.status in cp.settings.SOLUTION_PRESENT:
             x, duals = read(solution)
             if np.isfinite(x).all() and np.isfinite(error := back_end.error(raw)):
+                if is_users and name == "clarabel":
+                    error = max(error, understatement(problem, data, raw.x, solution.opt_val))
                 answers.append(Answer("solved", x, duals, error))
                 if error <= accuracy:
                     break
@@ -194,6 +196,24 @@ def call(name: str, scaled: Scaled, accuracy: float, tries: int | None = None) -
             if descends(scaled, ray):
                 return Answer("unbounded")
     return min(answers, key=lambda answer: answer.error, default=Answer("failed"))
+
+
+def understatement(problem: Any, data: dict[str, Any], raw: Any, claimed: float) -> float:
+    """By how much the objective at Clarabel's point exceeds the one that it reports.
+
+    That is a sum of epigraph variables, whose small residuals a steep term multiplies. A term's
+    own variables are in the units of `balance`, so with any of those the excess is not measured.
+    """
+    linked = {variable.id for variable in problem.constraints[-1].variables()}
+    variables, places = problem.objective.variables(), data[cp.settings.PARAM_PROB].var_id_to_col
+    if not all(variable.id in linked for variable in variables):
+        return 0.0
+    for variable in variables:
+        variable.save_value(np.array(raw[places[variable.id] :][: variable.size]))
+    with np.errstate(all="ignore"):
+        excess = (problem.objective.value - claimed) / max(1, abs(claimed))
+    # The point may lie just outside a function's domain.
+    return float(excess) if np.isfinite(excess) else 0.0
 
 
 def descends(scaled: Scaled, ray: Array) -> bool:

@@ -41,6 +41,15 @@ class Term(NamedTuple):
             return value - base
         return float(self.atom.total(entries, self.weights))
 
+    def magnitude(self, z: Array) -> float:
+        """The size of `value`, in which rows that rise do not cancel those that fall."""
+        if not (self.atom.is_opaque and self.atom.is_entrywise):
+            return abs(self.value(z))
+        with np.errstate(all="ignore"):
+            values = self.atom.value(np.stack([entries := self.entries(z), 0 * entries]))
+        value, base = np.where(np.isfinite(values), values, 0.0)
+        return float(self.weights @ np.abs(value - base))
+
     def largest(self, values: Array) -> Array:
         """For each entry, the largest of its rows' values."""
         values = values[self.rows]

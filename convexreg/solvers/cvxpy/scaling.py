@@ -71,7 +71,7 @@ def loss_at_size(program: Program, z: Array, size: float) -> float:
         trial = np.maximum(np.abs(z), size * program.reach)
         for sign in -1, 1:
             trial[term.rows[:count]] = sign * size
-            total += abs(term.value(trial)) / 2
+            total += term.magnitude(trial) / 2
     return total
 
 
