@@ -204,3 +204,32 @@ def test_a_cox_path_through_cvxpy_where_no_row_has_an_offset():
         for solver in ("auto", "cvxpy")
     )
     np.testing.assert_allclose(ours, theirs, rtol=1e-7)
+
+
+@pytest.mark.parametrize("n", [120, 200])
+@pytest.mark.parametrize("loss", [cr.Absolute(), cr.Quantile(0.9)], ids=repr)
+def test_a_trend_filter_is_the_same_with_an_intercept_that_it_does_not_need(loss, n):
+    rng = np.random.default_rng(0)
+    X, y = np.eye(n), np.sin(np.linspace(0, 6, n)) + 0.3 * rng.standard_t(3, n)
+    model = cr.Model(loss, cr.L1(operator=np.diff(X, 2, axis=0)))
+    plain = cr.path(model.replace(fit_intercept=False), X, y, n_alphas=5, solver="simplex")
+    assert cr.path(model, X, y, n_alphas=1).alphas[0] == pytest.approx(plain.alphas[0])
+    for alpha, least in zip(plain.alphas, plain.objectives, strict=True):
+        fit = cr.fit(model.with_params(penalty__alpha=alpha), X, y)
+        assert fit.objective == pytest.approx(least)
+
+
+def test_the_hinge_loss_of_balanced_classes_through_cvxpy():
+    X, y = normal(30, 5)
+    model, labels = cr.Model(cr.Hinge(), cr.Ridge(0.1)), y > np.median(y)
+    ours, theirs = (cr.fit(model, X, labels, solver=solver) for solver in ("auto", "cvxpy"))
+    assert theirs.objective == pytest.approx(ours.objective)
+
+
+def test_a_cox_fit_reports_its_objective_where_the_predictor_has_a_huge_offset():
+    X, y = normal(30, 5)
+    X[:, 1] = X[:, 0] + 1e-4 * X[:, 1]
+    model, times = cr.Model(cr.Cox()), np.c_[np.exp(-y / 3), np.ones(30)]
+    fit = cr.fit(model, far := X + [1e6, 0, 0, 0, 0], times)
+    near = far - [1e6, 0, 0, 0, 0]
+    assert fit.objective == pytest.approx(cr.objective(model, near, times, fit.coef), rel=1e-10)

@@ -22,6 +22,7 @@ from convexreg.solvers.base import Solution
 from convexreg.solvers.kernels.simplex import Simplex
 from convexreg.solvers.reductions.base import Reduction
 from convexreg.solvers.reductions.constraints import Multipliers
+from convexreg.solvers.rescaling import rescaled, rescaled_weights
 
 #: The largest condition number of the pivots' columns of D. A Gram matrix has its square.
 MAX_CONDITION = 3e4
@@ -53,7 +54,11 @@ class Substitution:
         self.others = np.setdiff1d(np.arange(D.shape[1]), self.pivots)
         self.rest = D[:, self.others]
         self._factor(D[:, self.pivots].tocsc())
-        self.problem = self._reduced()
+        reduced = self._reduced()
+        # The new columns add up old ones, but the kernels' tolerances are for columns of size 1.
+        Z = reduced.design.Z[:, 1:]
+        gains = 2 ** -np.round(np.log2(np.maximum(np.vecdot(Z.T, Z.T) / len(Z), 1)) / 2)
+        self.problem, self.gains = rescaled(reduced, gains), np.append(np.ones(self.levels), gains)
 
     def _factor(self, square: Matrix) -> None:
         try:
@@ -116,17 +121,19 @@ class Substitution:
         if (linear := weights.linear) is not None:
             moved = self.substituted(linear[:, self.levels :])[0]
             linear = np.hstack([linear[:, : self.levels], moved])
-        return Weights(weights.rows, l1, weights.ridge, tuple(given.values()), linear)
+        found = Weights(weights.rows, l1, weights.ridge, tuple(given.values()), linear)
+        return rescaled_weights(found, self.gains)
 
     def forward(self, theta: Array) -> Array:
         new, slopes = theta.copy(), theta[:, self.levels :]
         rows = (self.D @ slopes.T).T - self.offset
         rows *= np.abs(rows) > 1e-13 * np.abs(slopes).max(axis=1, keepdims=True)
         new[:, self.levels + self.pivots] = rows
-        return new
+        return new / self.gains
 
     def backward(self, new: Array) -> Array:
-        theta, slopes = new.copy(), new.T[self.levels :]
+        theta = new * self.gains
+        slopes = theta.T[self.levels :]
         rows = slopes[self.pivots] + self.offset[:, None] - self.rest @ slopes[self.others]
         theta[:, self.levels + self.pivots] = self.factor.solve(rows).T + 0.0
         return theta
