@@ -230,6 +230,7 @@ def test_a_cox_fit_reports_its_objective_where_the_predictor_has_a_huge_offset()
     X, y = normal(30, 5)
     X[:, 1] = X[:, 0] + 1e-4 * X[:, 1]
     model, times = cr.Model(cr.Cox()), np.c_[np.exp(-y / 3), np.ones(30)]
-    fit = cr.fit(model, far := X + [1e6, 0, 0, 0, 0], times)
-    near = far - [1e6, 0, 0, 0, 0]
+    offsets = 1e6 * np.eye(5)[0]
+    fit = cr.fit(model, far := X + offsets, times)
+    near = far - offsets
     assert fit.objective == pytest.approx(cr.objective(model, near, times, fit.coef), rel=1e-10)
