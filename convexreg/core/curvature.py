@@ -10,11 +10,9 @@ from convexreg.core.types import Expression
 
 def split(expression: Expression) -> tuple[Expression, Expression]:
     """The convex and the concave part. Raises ValueError, which names a part that is neither."""
-    zero = cp.Constant(np.zeros(expression.shape))
-    if expression.is_convex():
-        return expression, zero
-    if expression.is_concave():
-        return zero, expression
+    if expression.is_dcp():
+        zero = cp.Constant(np.zeros(expression.shape))
+        return (expression, zero) if expression.is_convex() else (zero, expression)
     args, is_product = expression.args, isinstance(expression, BinaryOperator)
     varying = [k for k, arg in enumerate(args) if not arg.is_constant()]
     is_signed = all(expression.is_incr(k) or expression.is_decr(k) for k in varying)

@@ -264,9 +264,10 @@ class Linearised(Whole):
         z = (self.matrix @ slopes.T).T
         if not self.block.picks:
             z[np.abs(z) <= 1e-12 * (abs(matrix) @ (np.abs(slopes).T + self.spread)).T] = 0
-        gradient = check_gradient(self.term, self._gradient(z, alpha))
-        z, is_zero = np.broadcast_to(z, gradient.shape), np.broadcast_to(z == 0, gradient.shape)
-        beside = self._gradient(z + TINY * is_zero, alpha)
+        z = z.repeat(max(len(alpha) // len(z), 1), axis=0)
+        is_zero, twice = z == 0, alpha if len(alpha) == 1 else np.concatenate([alpha, alpha])
+        both = self._gradient(np.concatenate([z, z + TINY * is_zero]), twice)
+        gradient, beside = check_gradient(self.term, both[: len(z)]), both[len(z) :]
         jumps = np.abs(beside - gradient).max(axis=1) > 1e-9 * np.abs(beside).max(axis=1)
         if len(kinked := np.flatnonzero(jumps)):
             moves = self._multipliers(descent(theta[kinked % len(theta)])) * is_zero[kinked]

@@ -184,19 +184,19 @@ def _exchange(loop: Loop, run: Run, strengths: Array) -> None:
     # A difference converges slowly, so its restarts get a few steps, and only the last ones finish.
     is_slow = objective.model.loss.convex and (_differences(objective) == objective.concave).all()
     steps, moved = min(TRIAL_STEPS, loop.max_iter) if is_slow else None, np.zeros(count, bool)
-    hops = np.array([-1, 1, -2, 2, -4, 4, -8, 8])
+    hops, batch = np.array([-1, 1, -2, 2, -4, 4, -8, 8]), max(count, 50_000 // run.theta.shape[1])
     for sweep in range(count):
         members = np.arange(1, count)
         # A point's loss is the same at any strength, so trying it elsewhere costs only a penalty.
-        least, source = run.value[1:] - 1e-10 * np.abs(run.value[1:]), np.full(count - 1, -1)
-        for hop in hops:
-            other = members + hop
-            tried = np.flatnonzero((other >= 0) & (other < count) & changed[other % count])
-            if len(tried):
-                other = other[tried]
-                value = run.loss[other] + objective.penalty(run.theta[other], strengths[1:][tried])
-                lower = value < least[tried]
-                least[tried[lower]], source[tried[lower]] = value[lower], other[lower]
+        others = members + hops[:, None]
+        values = np.full(others.shape, np.inf)
+        hop, member = np.nonzero((others >= 0) & (others < count) & changed[others % count])
+        for first in range(0, len(hop), batch):
+            pairs = hop[first : first + batch], member[first : first + batch]
+            penalties = objective.penalty(run.theta[others[pairs]], strengths[members[pairs[1]]])
+            values[pairs] = run.loss[others[pairs]] + penalties
+        is_lower = values.min(axis=0) < run.value[1:] - 1e-10 * np.abs(run.value[1:])
+        source = np.where(is_lower, members + hops[values.argmin(axis=0)], -1)
         # Continuation may reach a lower minimum from a point that is itself higher.
         support = run.theta != 0
         onward = (source < 0) & changed[:-1] & (support[1:] != support[:-1]).any(axis=1)

@@ -242,6 +242,8 @@ class Weights(NamedTuple):
 
     def take(self, members: Any) -> Weights:
         """The batch of some members, given as a list, a mask or a slice."""
+        if isinstance(members, slice) and members.indices(size := self.size) == (0, size, 1):
+            return self
 
         def cut(weights: Array) -> Array:
             return weights if len(weights) == 1 else weights[members]
