@@ -38,6 +38,8 @@ class Objective:
     is_stacked = is_separable = False
     #: If it is, the objective that each output would have by itself.
     alone: Sequence[Objective] = ()
+    #: Whether the tangent at a kink of a concave part is taken on the side where the loss falls.
+    leaves_kinks = True
 
     def __init__(
         self, model: Model, data: Data, scale: bool = True, like: Objective | None = None
@@ -255,7 +257,7 @@ class Objective:
         descent -= 0 if weights.linear is None else weights.linear
         descent[:, self.held] = 0
         descent[theta == np.where(descent > 0, region.upper, region.lower)] = 0
-        return descent[:, self.levels :]
+        return descent[:, self.levels :] * self.leaves_kinks
 
     def tangent(self, theta: Array | None, strengths: Array, rows: Array | None = None) -> Weights:
         """The convex majorizer at θ, unless ``rows`` stand in for the loss's part of it.

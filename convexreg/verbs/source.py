@@ -1,5 +1,6 @@
 """A model as CVXPY code: a program to read, and a problem to change."""
 
+from copy import copy
 from typing import Any
 
 from convexreg.core.types import Array
@@ -82,8 +83,8 @@ def _within_reach(task: Task, origin: Array, end: float) -> Array:
     difference, at which CVXPY's own subgradient could keep the program.
     """
     loop, strengths = task.loop, task.strengths
-    plain = Loop(task.objective, loop.router)
-    plain.step.extrapolates = False
+    plain = Loop(copy(task.objective), loop.router)
+    plain.step.extrapolates = plain.objective.leaves_kinks = False
     is_kinked = any(isinstance(term, NonconvexPenalty) for term in task.model.penalties)
     for steps in (0, 1, 3, 6, 12, 25, 50)[is_kinked:]:
         point = loop.descend(origin, strengths, steps).theta if steps else origin
