@@ -254,7 +254,7 @@ WORKLOADS: dict[str, list[Callable[[Namespace], Table]]] = {
     "memory": [_memory],
     "scale": [_scale],
     "sweep": [sweep],
-    "tuning": [battery.design, battery.held_out],
+    "tuning": [battery.design, battery.held_out, battery.generalized],
     "tuning-real": [real.beside_glmnet],
     "tuning-cost": [cost.beside_cross_validation],
 }

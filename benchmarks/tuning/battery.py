@@ -8,7 +8,7 @@ from scipy.stats import gmean
 
 import convexreg as cr
 from benchmarks.report import Row, Table, verdict
-from benchmarks.tuning.scenes import DESIGN, HELD_OUT, Scene
+from benchmarks.tuning.scenes import DESIGN, GENERALIZED, HELD_OUT, Scene
 
 #: It is added to both errors, so that two tiny ones count as equal.
 FLOOR = 0.02
@@ -19,9 +19,12 @@ def measure(scene: Scene, runs: int, seed: int = 0) -> Row:
     for run in range(runs):
         sample = scene.draw(np.random.default_rng([seed, run]))
         tuning = cr.tune(scene.model, sample.X, sample.y)
-        errors = np.sum((np.vstack([tuning.best.coef, tuning.path.coefs]) - sample.coef) ** 2, 1)
+        # With several outputs, each column of X has a row of coefficients.
+        coefs = np.array([tuning.best.coef, *tuning.path.coefs])
+        coefs, true = coefs.reshape(len(coefs), scene.p, -1), sample.coef.reshape(scene.p, -1)
+        errors = np.sum((coefs - true) ** 2, axis=(1, 2))
         ratios.append((errors[0] + FLOOR) / (errors.min() + FLOOR))
-        false.append(np.count_nonzero(tuning.best.coef[sample.coef == 0]))
+        false.append(np.count_nonzero(coefs[0].any(axis=1) & ~true.any(axis=1)))
         empty.append(not tuning.best.coef.any())
     return {
         "model": scene.source,
@@ -69,3 +72,7 @@ def design(options: Namespace) -> Table:
 
 def held_out(options: Namespace) -> Table:
     return _table("Scenes that were kept apart", HELD_OUT, options)
+
+
+def generalized(options: Namespace) -> Table:
+    return _table("Likelihoods, and several outputs", GENERALIZED, options)

@@ -43,6 +43,29 @@ CORRUPTIONS = {
 }
 
 
+def _survival(rng: np.random.Generator, eta: Array) -> Array:
+    death, censoring = rng.exponential(np.exp(-eta)), rng.exponential(3, len(eta))
+    return np.column_stack([np.minimum(death, censoring), death < censoring])
+
+
+#: Responses that are no sum of the predictor and noise.
+FAMILIES: dict[str, Callable[[np.random.Generator, Array], Array]] = {
+    "binary": lambda rng, eta: eta + rng.logistic(size=len(eta)) > 0,
+    "counts": lambda rng, eta: rng.poisson(np.exp(eta + 0.5)),
+    "overdispersed": lambda rng, eta: rng.poisson(np.exp(eta + 0.5) * rng.gamma(1, 1, len(eta))),
+    "gamma": lambda rng, eta: np.exp(eta) * rng.gamma(3, 1 / 3, len(eta)),
+    "survival": _survival,
+}
+#: Three outputs, whose coefficients are these multiples of the scene's.
+MULTIPLES = np.array([1.0, 0.0, -1.0])
+OUTPUTS: dict[str, Callable[[np.random.Generator, Array], Array]] = {
+    "3 classes": lambda rng, eta: np.argmax(eta + rng.gumbel(size=eta.shape), axis=1),
+    "3 responses": lambda rng, eta: eta + rng.standard_t(5, eta.shape) * [0.5, 1, 2],
+    "3 correlated": lambda rng, eta: eta + rng.normal(size=(len(eta), 4)) @ CORRELATING,
+}
+CORRELATING = np.vstack([np.full(3, 0.8**0.5), 0.2**0.5 * np.eye(3)])
+
+
 class Scene(NamedTuple):
     #: An expression in the names of `convexreg`, of its methods, of `literature` and of this file.
     source: str
@@ -59,7 +82,7 @@ class Scene(NamedTuple):
 
     @property
     def is_tail(self) -> bool:
-        return abs(getattr(self.model.loss, "tau", 0.5) - 0.5) >= 0.4
+        return np.abs(np.subtract(getattr(self.model.loss, "tau", 0.5), 0.5)).max() >= 0.4
 
     @property
     def selects_consistently(self) -> bool:
@@ -73,6 +96,11 @@ class Scene(NamedTuple):
         coef[places] = self.size * signs
         noise = NOISES.get(self.errors, np.random.Generator.standard_normal)
         sample = linear(rng, self.n, coef, self.correlation, noise=noise)
+        if self.errors in FAMILIES:
+            return Sample(sample.X, FAMILIES[self.errors](rng, sample.X @ coef), coef)
+        if self.errors in OUTPUTS:
+            coefs = np.outer(coef, MULTIPLES)
+            return Sample(sample.X, OUTPUTS[self.errors](rng, sample.X @ coefs), coefs)
         in_y, in_x = CORRUPTIONS.get(self.errors, (0.0, 0.0))
         sample.y[: round(in_y * self.n)] += 20
         sample.X[: round(in_x * self.n)] += 5
@@ -155,4 +183,28 @@ HELD_OUT = [
     Scene("huber_lasso()", 60, 120, 0, 0, "t3"),
     Scene("cqr_lasso()", 100, 10, 0, 0, "Cauchy"),
     Scene("Model(Cauchy(), L1())", 100, 15, 0, 0, "outliers"),
+]
+#: Nor did these likelihoods, and models of several outputs.
+GENERALIZED = [
+    Scene("Model(Logistic(), L1())", 300, 20, 5, 1, "binary"),
+    Scene("Model(Logistic(), L1())", 150, 300, 3, 2, "binary"),
+    Scene("Model(Logistic(), MCP())", 300, 30, 5, 1, "binary"),
+    Scene("Model(Poisson(), L1(weights=Adaptive()))", 200, 20, 4, 0.4, "counts"),
+    Scene("Model(Poisson(), L1(weights=Adaptive()))", 200, 20, 4, 0.4, "overdispersed"),
+    Scene("Model(Gamma(), SCAD())", 150, 20, 4, 0.4, "gamma"),
+    Scene("Model(Cox(), L1(weights=Adaptive()))", 200, 20, 4, 0.7, "survival"),
+    Scene("Model(Multinomial(), L1(groups='columns'))", 300, 20, 4, 1, "3 classes"),
+    Scene("Model(Squared(), L1(groups='columns'))", 100, 200, 5, 1, "3 responses"),
+    Scene("Model(Huber(), MCP(groups='columns'))", 100, 20, 5, 1, "3 responses"),
+    Scene("Model(Squared(), L1(weights=Adaptive()))", 100, 20, 5, 1, "3 correlated"),
+    Scene("Model(Squared(), L1(weights=Adaptive()))", 100, 20, 5, 1, "3 responses"),
+    Scene("Model(Quantile([0.25, 0.5, 0.75]), L1(weights=Adaptive()))", 150, 15, 4, 1, "t3"),
+    Scene("Model(Logistic(), L1())", 100, 200, 0, 0, "binary"),
+    Scene("Model(Poisson(), L1())", 200, 20, 0, 0, "counts"),
+    Scene("Model(Poisson(), L1())", 200, 20, 0, 0, "overdispersed"),
+    Scene("Model(Gamma(), L1())", 150, 20, 0, 0, "gamma"),
+    Scene("Model(Cox(), L1())", 150, 20, 0, 0, "survival"),
+    Scene("Model(Multinomial(), L1())", 200, 20, 0, 0, "3 classes"),
+    Scene("Model(Squared(), L1(groups='columns'))", 100, 20, 0, 0, "3 correlated"),
+    Scene("Model(Quantile([0.25, 0.5, 0.75]), L1())", 150, 15, 0, 0),
 ]

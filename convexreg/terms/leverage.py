@@ -58,10 +58,10 @@ def robust_distances(X: Any, *, sample_weight: Any = None) -> Distances:
     [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
     """
     matrix = check_design(X)[0]
-    return _distances(matrix, check_weights(sample_weight, index_of(X), matrix.shape[0]))
+    return distances_of(matrix, check_weights(sample_weight, index_of(X), matrix.shape[0]))
 
 
-def _distances(X: Matrix, weights: Array) -> Distances:
+def distances_of(X: Matrix, weights: Array) -> Distances:
     excess = np.zeros(len(weights))
     if sparse.issparse(X):
         X = sparse.csc_array(X, copy=True)
@@ -133,6 +133,6 @@ class Leverage(Rule):
         self.check_number("power", closed="right")
 
     def resolve(self, context: Context) -> Array:
-        distances = _distances(context.data.X, context.data.weights)
+        distances = distances_of(context.data.X, context.data.weights)
         cutoff = np.sqrt(distances.df) if self.level is None else distances.cutoff(self.level)
         return (cutoff / np.maximum(distances.values, cutoff)) ** self.power

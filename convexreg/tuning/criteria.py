@@ -15,6 +15,7 @@ from convexreg.fitting.task import Task
 from convexreg.results import Fit
 from convexreg.tuning.dispersion import Pilot, pilot_of
 from convexreg.tuning.grid import model_at
+from convexreg.tuning.leverage import discount
 from convexreg.tuning.losses import comparable_losses
 from convexreg.tuning.selection import Criterion, Scores, df_along
 
@@ -56,10 +57,15 @@ class Deviance(Criterion):
     #: The last task and its pilot, for when the grid grows.
     _last: tuple[Task, Pilot] | None = field(default=None, init=False)
 
+    @property
+    def is_final(self) -> bool:
+        """Whether a longer grid would leave the last pilot as it is."""
+        return self._last is not None and self._last[1].is_final
+
     def score(self, task: Task, alphas: Array, run: Run) -> Scores:
         objective, df = task.objective, df_along(task, alphas, run)
         n, p = objective.data.n, objective.entries.p
-        if not (self._last and self._last[0] is task and self._last[1].is_final):
+        if not (self._last and self._last[0] is task and self.is_final):
             self._last = task, pilot_of(task, alphas, run, self.name == "cp")
         pilot = self._last[1]
         dispersion = pilot.dispersion if self.dispersion is None else self.dispersion
@@ -69,6 +75,10 @@ class Deviance(Criterion):
             values = deviance + 2 * df + len(losses) * (2 * task.model.fit_intercept - rows)
         else:
             values = deviance + _extended(df, rows, p)
+            if task.model.loss.may_drop_rows:
+                allowed = np.where(df <= max(pilot.df, df.min()), values, np.inf)
+                factors = np.full(len(losses), 2 * n / dispersion)
+                values += discount(objective, run.theta, allowed, factors)
         return Scores(values, n * _resolution(task), df, dispersion=dispersion, cap=pilot.df)
 
 

@@ -12,12 +12,13 @@ from scipy import special
 from convexreg.binding.capacity import capacity
 from convexreg.core.data import Data
 from convexreg.core.errors import status_only
-from convexreg.core.location import mads, weighted_median
+from convexreg.core.location import MAD_FACTOR, mads, weighted_median
 from convexreg.core.types import Array
 from convexreg.fitting.objective import Objective
 from convexreg.fitting.run import Run
 from convexreg.fitting.task import Task
 from convexreg.model import Model
+from convexreg.results.outliers import CUTOFF
 from convexreg.terms.base import ConcaveVectorLoss
 from convexreg.terms.errors_in_variables import ErrorsInVariables
 from convexreg.terms.losses import Squared
@@ -26,9 +27,6 @@ from convexreg.tuning.folds import interleaved_folds
 from convexreg.tuning.grid import strengths_at
 from convexreg.tuning.selection import df_along
 
-#: With this many rows a parameter, the unpenalised fit shows the errors as well as a tuned one.
-#: With two, outliers in y can break it down.
-PLENTY = 3
 #: Cross-validation picks the pilot among about this many strengths.
 PILOT_GRID = 25
 #: The nodes of a standard normal kernel.
@@ -43,40 +41,74 @@ class Pilot(NamedTuple):
     df: float
     #: Whether a longer grid would leave it as it is.
     is_final: bool = True
+    #: The residual degrees of freedom behind an estimate.
+    spare: float = np.inf
 
 
 def is_estimable(objective: Objective) -> bool:
-    """Whether the dispersion is stated or can be found. A loss of the predictor needs curvature."""
+    """Whether the dispersion is stated or can be found."""
+    return objective.model.loss.dispersion is not None or _shows_dispersion(objective)
+
+
+def _shows_dispersion(objective: Objective) -> bool:
+    """A loss of the predictor does so by its curvature."""
     loss, atom = objective.model.loss, objective.problem.loss
-    is_curved = loss.convex and atom.is_smooth and atom.is_entrywise
-    return not loss.of_predictor or loss.dispersion is not None or is_curved
+    return not loss.of_predictor or (loss.convex and atom.is_smooth and atom.is_entrywise)
+
+
+def _is_binary(objective: Objective) -> bool:
+    return len(np.unique(objective.data.observed)) <= 2
 
 
 def pilot_of(task: Task, alphas: Array, run: Run, full_model: bool = False) -> Pilot:
     """The pilot for the fits on a grid. With ``full_model``, the unpenalised fit if it exists."""
-    objective, loss = task.objective, task.model.loss
-    if loss.dispersion is not None:
-        return Pilot(loss.dispersion, np.inf)
+    objective, stated = task.objective, task.model.loss.dispersion
     if not is_estimable(objective):
-        raise ValueError(f'{type(loss).__name__} has no dispersion: tune it by criterion="cv".')
-    size, n = capacity(objective.model, objective.data), objective.data.n
-    is_full = PLENTY * size.parameters <= size.rows or (full_model and size.spare > 0)
-    # Under a loss of the predictor, the unpenalised fit may have no minimum.
-    is_full &= not loss.of_predictor
-    if is_full:
+        name = type(task.model.loss).__name__
+        raise ValueError(f'{name} has no dispersion: tune it by criterion="cv".')
+    if stated is None:
+        return _estimated(task, alphas, run, full_model)
+    # The mean of a binary response fixes its variance. Counts often belie their likelihood, and
+    # BIC itself tells whether their dispersion is worth a parameter.
+    if _shows_dispersion(objective) and not _is_binary(objective):
+        pilot, n = _estimated(task, alphas, run, full_model), objective.data.n
+        ratio = np.asarray(pilot.dispersion) / stated
+        if pilot.spare * np.mean(ratio - 1 - np.log(ratio)) > np.log(n):
+            return pilot
+    return Pilot(stated, np.inf)
+
+
+def _estimated(task: Task, alphas: Array, run: Run, full_model: bool) -> Pilot:
+    objective = task.objective
+    members = np.arange(len(alphas))[:: -max(len(alphas) // PILOT_GRID, 1)][::-1]
+    is_full = full_model and capacity(objective.model, objective.data).spare > 0
+    is_full = is_full or _has_enough_rows(objective, run.theta[members])
+    if is_full and not task.model.loss.of_predictor:
         alpha = np.zeros_like(alphas[:1])
         fit = task.loop.default.descend(run.theta[-1:], strengths_at(task, alpha))
     else:
-        member = [_best_predictor(task, alphas, run)]
-        alpha, fit = alphas[member], run.take(member)
-    df = float(df_along(task, alpha, fit)[0])
+        # Under a loss of the predictor the unpenalised fit may have no minimum: the last stands in.
+        member = members[-1 if is_full else _best_predictor(task, alphas[members])]
+        alpha, fit = alphas[[member]], run.take([member])
+    df, n = float(df_along(task, alpha, fit)[0]), objective.data.n
     used = min(df / len(objective.parts) + task.model.fit_intercept, n - 1)
     pairs = zip(objective.parts, objective.split(fit.theta), strict=True)
     found = np.array([_dispersion(part, theta, used) for part, theta in pairs])
     dispersion = float(found[0]) if objective.outputs is None else found
-    return (
-        Pilot(dispersion, np.inf) if is_full else Pilot(dispersion, df, member[0] < len(alphas) - 1)
-    )
+    return Pilot(dispersion, np.inf if is_full else df, is_full or member < members[-1], n - used)
+
+
+def _has_enough_rows(objective: Objective, theta: Array) -> bool:
+    """Whether the unpenalised fit shows the errors as well as a tuned one, given a path's fits."""
+    loss, size = objective.model.loss, capacity(objective.model, objective.data)
+    if size.is_wide or isinstance(loss, Squared | ErrorsInVariables):
+        return not size.is_wide
+    if loss.of_predictor:
+        # Two classes may be separable.
+        return not _is_binary(objective)
+    # An outlier is of no use to a robust fit, and it takes a good row to outvote it.
+    outliers = max(map(_most_outliers, objective.parts, objective.split(theta)))
+    return not size._replace(rows=size.rows - 2 * outliers).is_wide
 
 
 def _dispersion(objective: Objective, theta: Array, used: float) -> float:
@@ -93,21 +125,33 @@ def _dispersion(objective: Objective, theta: Array, used: float) -> float:
     return float(max(dispersion, least))
 
 
-def _best_predictor(task: Task, alphas: Array, run: Run) -> int:
-    """The member that cross-validation picks. The rules stay as they were bound on all rows."""
+def _most_outliers(objective: Objective, theta: Array) -> int:
+    """The most that any of some fits shows. One that has broken down shows too few."""
+    n, most = objective.data.n, 0
+    for points in np.array_split(theta, min(1 + len(theta) * n // 2**20, len(theta))):
+        residuals = objective.design.residuals(points).reshape(len(points), -1, n)
+        central = residuals[:, objective.model.loss.central_level]
+        sizes = np.sort(np.abs(central - np.sort(central)[:, [n // 2]]))
+        # A fit can draw as many residuals to zero as it has parameters.
+        middle = (n + np.count_nonzero(points, axis=1, keepdims=True)).clip(max=2 * n - 1) // 2
+        scales = MAD_FACTOR * np.take_along_axis(sizes, middle, axis=1)
+        most = max(most, int((sizes > CUTOFF * scales).sum(axis=1).max()))
+    return most
+
+
+def _best_predictor(task: Task, alphas: Array) -> int:
+    """The strength that cross-validation picks. The rules stay as they were bound on all rows."""
     settings = replace(task.settings, tol=task.settings.tol or 1e-4)
 
     def prepare(model: Model, data: Data) -> Task:
         return Task(task.bound._replace(model=model), data, settings)
 
-    step = max(len(alphas) // PILOT_GRID, 1)
-    members = np.arange(len(alphas))[::-step][::-1]
     folds = interleaved_folds(task.model.weigh(task.data))
-    if len(members) == 1 or len(folds) == 1:
-        return members[-1]
+    if len(alphas) == 1 or len(folds) == 1:
+        return len(alphas) - 1
     with status_only():
         criterion = CrossValidation(folds, prepare, progress=False)
-        return members[criterion.of_model(task.model, task, alphas[members]).lowest]
+        return criterion.of_model(task.model, task, alphas).lowest
 
 
 def _by_moments(objective: Objective, theta: Array) -> float:

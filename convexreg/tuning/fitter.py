@@ -37,22 +37,26 @@ class PilotFitter:
         model = with_scales(request.model, data)
         model = with_screen(model, data) if request.may_choose else model
         task = Task(bind(model, data, self, request.may_choose), data, self.settings, start)
-        if model.unset_strengths:
-            most = sparse_limit(task.objective.data.n, data.p) * len(task.objective.losses)
-            criterion = LogLoss("ebic", most) if request.by_ebic else Deviance()
-            fit = select(task, criterion, _pilot_grid(task)).best
-        else:
-            fit = task.fit()
+        fit = _tuned(task, request.by_ebic) if model.unset_strengths else task.fit()
         self.known.append((request, data, fit))
         return fit
 
 
-def _pilot_grid(task: Task) -> Grid:
-    """The default grid, cut where its fits are large and four times the size that EBIC prefers.
+def _tuned(task: Task, by_ebic: bool) -> Fit:
+    """The choice on the default grid, whose slow end is fitted only if the rest calls for it."""
+    most = sparse_limit(task.objective.data.n, task.data.p) * len(task.objective.losses)
+    criterion = LogLoss("ebic", most) if by_ebic else Deviance()
+    whole = grid_of(task, n_alphas=PILOT_ALPHAS)
+    first = _without_large_fits(task, whole)
+    fit = select(task, criterion, first).best
+    if first is not whole and isinstance(criterion, Deviance) and not criterion.is_final:
+        return select(task, criterion, whole).best
+    return fit
 
-    The rest of it would take nearly all of the time, and is too far off to be chosen.
-    """
-    grid, (n, p) = grid_of(task, n_alphas=PILOT_ALPHAS), task.objective.data.X.shape
+
+def _without_large_fits(task: Task, grid: Grid) -> Grid:
+    """A grid, cut where its fits are large and four times the size that EBIC prefers."""
+    n, p = task.objective.data.X.shape
     if not (LARGE < n < 3 * p and p > LARGE and task.model.convex and grid.alphas.shape[1] == 1):
         return grid
     least, preferred = np.inf, 0

@@ -6,13 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from scipy.special import comb
+from scipy.special import comb, expit
 from sklearn.model_selection import KFold
 
 import convexreg as cr
 from benchmarks.literature import LogCosh, Tilted
 from benchmarks.tuning import battery, real
-from benchmarks.tuning.scenes import DESIGN, HELD_OUT, Cauchy, Scene
+from benchmarks.tuning.scenes import DESIGN, GENERALIZED, HELD_OUT, Cauchy, Scene
+from problems.survey.simulation import generate
 from tests.samples import base, differences
 
 
@@ -80,6 +81,8 @@ def test_a_loss_may_state_its_dispersion():
         Scene("quantile_scad()", 150, 25, 6, 2, "Cauchy"),
         Scene("quantile_lasso(tau=0.95)", 200, 20, 3, 2),
         Scene("huber_lasso()", 100, 30, 0, 0, "outliers"),
+        Scene("Model(Poisson(), L1())", 200, 20, 0, 0, "overdispersed"),
+        Scene("Model(Squared(), L1(weights=Adaptive()))", 100, 20, 5, 1, "3 correlated"),
     ],
     ids=lambda scene: f"{scene.source} {scene.n}x{scene.p} {scene.effects}",
 )
@@ -88,16 +91,51 @@ def test_the_choice_is_near_the_best_on_its_path(scene):
 
 
 def test_every_scene_of_the_battery_draws_its_effects():
-    for scene in DESIGN + HELD_OUT:
+    for scene in DESIGN + HELD_OUT + GENERALIZED:
         sample = scene.draw(np.random.default_rng(0))
         assert sample.X.shape == (scene.n, scene.p)
-        assert np.count_nonzero(sample.coef) == scene.effects
+        assert sample.coef.reshape(scene.p, -1).any(axis=1).sum() == scene.effects
 
 
 def test_the_battery_names_each_goal_that_is_missed():
     row = {"ratio": 2.2, "worst": 9.0, "false": 2.0, "empty": 0.5}
     assert battery.misses(Scene("huber_lasso()", 50, 5, 0, 0), row) == list(row)
     assert battery.misses(Scene("quantile_lasso(tau=0.99)", 50, 5, 1, 1), row) == ["worst"]
+
+
+def test_bad_leverage_points_let_no_useless_column_in():
+    """With all rows counted in full, ESL keeps two a run."""
+    samples = [generate(np.random.default_rng(seed), 200, "d*") for seed in range(30)]
+    fits = [cr.tune(cr.methods.esl_lasso(), each.X, each.y).best for each in samples]
+    assert all(fit.coef[:3].all() for fit in fits)
+    assert np.mean([np.count_nonzero(fit.coef[3:]) for fit in fits]) <= 0.5
+
+
+def test_good_leverage_points_still_show_weak_effects():
+    """The other rows put each effect at under two standard errors."""
+    rng = np.random.default_rng(0)
+    X = np.vstack([rng.normal(5, 5, (40, 6)), rng.normal(size=(160, 6))])
+    y = 0.15 * X[:, :3].sum(axis=1) + rng.normal(size=200)
+    assert cr.tune(cr.methods.mm_lasso(), X, y).best.coef[:3].all()
+
+
+def test_outliers_that_break_the_unpenalised_fit_do_not_empty_the_model():
+    row = battery.measure(Scene("huber_lasso()", 100, 45, 8, 2, "more outliers"), runs=10)
+    assert row["empty"] == 0 and row["worst"] < 2.5
+
+
+def test_a_likelihood_keeps_its_dispersion_unless_the_data_belie_it():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 3))
+    mean, share = np.exp(1 + X[:, 0] / 3), expit(X[:, 0])
+
+    def dispersion(loss, y):
+        return cr.tune(cr.Model(loss, cr.L1()), X, y, n_alphas=10).dispersion
+
+    assert dispersion(cr.Poisson(), rng.poisson(mean)) == 1
+    assert dispersion(cr.Logistic(), rng.random(2000) < share) == 1
+    assert dispersion(cr.Poisson(), 4 * rng.poisson(mean)) == pytest.approx(4, rel=0.1)
+    assert dispersion(cr.Logistic(), rng.binomial(20, share) / 20) == pytest.approx(0.05, rel=0.1)
 
 
 def test_a_tail_quantile_keeps_few_columns_and_covers():
