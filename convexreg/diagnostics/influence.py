@@ -10,9 +10,9 @@ from convexreg.diagnostics.contamination import Experiment, Point
 from convexreg.diagnostics.sensitivity import Sensitivity, added_rows
 from convexreg.fitting.dispatch import objective_of
 from convexreg.fitting.objective import Objective
+from convexreg.inference.analysis import NARROW
 from convexreg.inference.derivatives import derivatives
 from convexreg.inference.sandwich import Unidentified, sandwich_at
-from convexreg.inference.verb import NARROW
 from convexreg.model import Model, read_data
 from convexreg.terms.constraints import Equality
 from convexreg.terms.penalties import L1

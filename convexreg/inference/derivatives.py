@@ -23,6 +23,7 @@ from convexreg.terms.expressed import SquareRoot
 from convexreg.terms.generalized import GeneralizedLoss
 from convexreg.terms.likelihoods import LogLink
 from convexreg.terms.losses import Rank
+from convexreg.terms.multinomial import Multinomial
 
 #: A residual within this share of the spread of y from a kink is taken to lie on it.
 TIE = 1e-9
@@ -194,6 +195,16 @@ def _cox(loss: Cox, objective: Objective, theta: Array, width: float) -> Derivat
         *cox_derivatives(objective.function, z, objective.rows[0], Z), has_risk_sets=True
     )
     return replace(found, pooled=lambda size: _informed(found, 1 / len(z)))
+
+
+@derivatives.register
+def _classes(loss: Multinomial, objective: Objective, theta: Array, width: float) -> Derivatives:
+    """The design has a row for each class of each row of the data."""
+    atom, rows, n = objective.function, objective.rows[0], objective.data.n
+    z, Z = objective.design.residuals(theta)[0], dense(objective.design.Z)
+    scores = -(atom.gradient(z, rows)[:, None] * Z).reshape(-1, n, Z.shape[1]).sum(axis=0)
+    found = Derivatives(scores, *atom.hessian_rows(z, rows, Z))
+    return replace(found, pooled=lambda size: _informed(found, 1 / n))
 
 
 def _informed(found: Derivatives, factor: float) -> Derivatives:

@@ -22,10 +22,9 @@ type Estimates = tuple[float, Array, Array, Aliases]
 def check_separable(model: Model, data: Data) -> None:
     """A penalty only selects, so it may tie the outputs together. Nothing else may."""
     if isinstance(entries := model.entries(data), Flattened):
-        if not model.loss.is_stackable:
-            raise ValueError(f"infer does not take {type(model.loss).__name__}: use bootstrap.")
-        priors = (part for part in model.penalties if not isinstance(part, Shrinkage))
-        if not is_separable(model.with_penalties(priors), entries):
+        priors = tuple(part for part in model.penalties if not isinstance(part, Shrinkage))
+        is_apart = is_separable(model.with_penalties(priors), entries)
+        if not is_apart if model.loss.is_stackable else priors or model.constraints:
             raise ValueError(
                 "A prior or a constraint ties the outputs together, so infer has no valid "
                 "interval. Use bootstrap to see its spread."

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 from sklearn.utils import check_scalar
 
 from convexreg.core.arguments import as_matrix, check_choice, check_fraction, keyed
@@ -127,7 +127,8 @@ class Inference:
         """The mean of y at new rows, with its standard error and confidence interval.
 
         The interval is for the mean, not for one new value of y. Under a link it is that of the
-        linear predictor, mapped to the mean. ``offset`` and ``kind`` are as in `Fit.predict`.
+        linear predictor, mapped to the mean, and for one of many classes that of its log odds.
+        ``offset`` and ``kind`` are as in `Fit.predict`.
         """
         check_choice(kind, "kind", ("mean", "link"))
         fit, p = self.fit, len(self.fit.coef)
@@ -144,6 +145,8 @@ class Inference:
             labels = range(len(rows)) if index is None else index
             index = pd.MultiIndex.from_product([labels, fit.outputs])
             matrix = np.kron(rows, np.eye(len(fit.outputs)))
+        if kind == "mean" and fit.outputs is not None and not fit.model.loss.is_stackable:
+            return self._probabilities(matrix, offset, index, level)
         table = self._combined(matrix, index, level).drop(columns="p_value")
         ends = ["coef", "lower", "upper"]
         if offset is not None:
@@ -153,6 +156,23 @@ class Inference:
             table["std_error"] *= np.abs(mean(eta + step) - mean(eta - step)) / (2 * step)
             table["coef"], table[ends[1:]] = mean(eta), np.sort(mean(table[ends[1:]].to_numpy()))
         return table.rename(columns={"coef": kind})
+
+    def _probabilities(
+        self, matrix: Array, offset: Array | None, index: Any, level: float | None
+    ) -> pd.DataFrame:
+        """Of each class, by the delta method on its log odds against all other classes."""
+        count = self.fit.coef.shape[1]
+        eta = matrix @ self.estimates + (0 if offset is None else offset.ravel())
+        others = np.where(np.eye(count), -np.inf, eta.reshape(-1, 1, count))
+        log_odds = eta - special.logsumexp(others, axis=2).ravel()
+        blocks = matrix.reshape(len(others), count, -1)
+        gradients = (blocks - special.softmax(others, axis=2) @ blocks).reshape(matrix.shape)
+        root, aliased = np.nan_to_num(self.root) @ gradients.T, self.aliases.among(gradients)
+        table = self._table(log_odds, root, aliased, index, level).drop(columns="p_value")
+        ends = ["coef", "lower", "upper"]
+        table[ends] = special.expit(table[ends].to_numpy())
+        table["std_error"] *= table["coef"] * (1 - table["coef"])
+        return table.rename(columns={"coef": "mean"})
 
     def _combined(self, matrix: Array, index: Any, level: float | None) -> pd.DataFrame:
         """A column that was left out is taken to have no effect."""
@@ -187,7 +207,9 @@ class Inference:
     def _title(self) -> str:
         clusters = "" if self.n_groups is None else f", clustered in {self.n_groups:,} groups"
         loss, classes = f"{type(self.fit.model.loss).__name__} loss", self.fit.classes
-        if classes is not None:
+        if self.fit.outputs is not None and not self.fit.model.loss.is_stackable:
+            loss += ", centred over the classes"
+        elif classes is not None:
             loss += f" for {classes.tolist()[1]!r} against {classes.tolist()[0]!r}"
         title = (
             f"{_METHODS[self.method]}.\n{loss}; {self.cov_type} errors{clusters}; "

@@ -143,7 +143,7 @@ def sandwich_at(
 
 
 def _equalities(objective: Objective) -> Array:
-    data, constraints = objective.data, objective.model.constraints
+    data, constraints = objective.entries, objective.model.constraints
     rows = [each.sides(data)[0] for each in constraints if isinstance(each, Equality)]
     tied = np.vstack([np.zeros((0, data.p)), *rows]) / objective.scaling.scale
     tied /= np.linalg.norm(tied, axis=1, keepdims=True).clip(1e-300)

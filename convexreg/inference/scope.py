@@ -34,7 +34,7 @@ def check_interior(fit: Fit, data: Data, columns: Array) -> None:
     """Refuse a fit that is no minimum, or in which a bound holds one of these columns."""
     if fit.status not in ("optimal", "stationary"):
         _refuse(f"The fit has the status {fit.status!r}")
-    bound = np.zeros(data.p, bool)
+    bound = np.zeros(len(columns), bool)
     for constraint in fit.model.constraints:
         if isinstance(constraint, Box):
             for limit in constraint.limits(data):

@@ -1,39 +1,32 @@
 """The verb that gives standard errors and confidence intervals."""
 
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from convexreg.core.arguments import check_choice, check_fraction
 from convexreg.core.data import Data
 from convexreg.core.errors import status_only
 from convexreg.core.flattened import Flattened
-from convexreg.core.labels import column_labels
+from convexreg.core.labels import entry_labels, in_any_output
 from convexreg.core.types import Array
 from convexreg.fitting.dispatch import objective_of
 from convexreg.fitting.objective import Objective
-from convexreg.inference.derivatives import Derivatives, derivatives
-from convexreg.inference.mm import with_s_scale
-from convexreg.inference.one_step import nodewise_inverse
+from convexreg.inference.analysis import Analysis, OfClasses
 from convexreg.inference.outputs import (
-    Estimates,
-    along_scores,
     by_output,
     check_separable,
     interleaved,
 )
-from convexreg.inference.result import Aliases, Inference
-from convexreg.inference.sandwich import ALIASED, COV_TYPES, Unidentified, sandwich_at
+from convexreg.inference.result import Inference
+from convexreg.inference.sandwich import COV_TYPES, Unidentified
 from convexreg.inference.scope import check_interior, check_model_scope, check_sparse
 from convexreg.model import Model
 from convexreg.results import Fit
 from convexreg.terms.base import Shrinkage
 from convexreg.terms.constraints import Equality
 from convexreg.terms.free_parameters import column_weights
-from convexreg.terms.losses import Squared
 from convexreg.terms.penalties import L1
 from convexreg.terms.robust import SScale, Tukey
 from convexreg.verbs.procedure import Procedure, converged
@@ -42,9 +35,6 @@ from convexreg.verbs.solving import fit
 METHODS = "auto", "sandwich", "one_step", "oracle", "split"
 #: The most entries of X. Several dense matrices of its shape are held, of 400 MB each.
 MAX_ENTRIES = 50_000_000
-#: A normal kernel with the variance of Hall and Sheather's window, as a share of quantreg's.
-#: quantreg's own is so wide that its 95% intervals cover 99% at 200 rows.
-NARROW = 12**-0.5
 
 
 def infer(
@@ -104,7 +94,10 @@ def infer(
     model, data = procedure.model, procedure.data
     check_model_scope(model)
     check_separable(model, data)
-    if data.n * model.entries(data).p * model.loss.levels > MAX_ENTRIES:
+    entries = model.entries(data)
+    # Each level of a composite loss, and each class, has a copy of the rows.
+    copies = model.loss.levels * (1 if model.loss.is_stackable else entries.p // data.p)
+    if copies * data.n * entries.p > MAX_ENTRIES:
         raise ValueError(f"infer takes an X of at most {MAX_ENTRIES:,} entries, zeros included.")
     penalties = [part for part in model.penalties if isinstance(part, Shrinkage)]
     is_penalised = _is_penalised(procedure)
@@ -116,12 +109,12 @@ def infer(
         raise ValueError(f'With groups, cov_type must be "HC0" or "HC1", not {cov_type!r}.')
 
     first, second = procedure.halves(0) if method == "split" else (None, None)
-    chosen, entries = procedure.run(first)[0], model.entries(data)
+    chosen = procedure.run(first)[0]
     allowed = np.ones(entries.p, bool)
     for part in penalties:
         allowed &= column_weights(part, entries) < np.inf
     analyse = partial(_analyse, procedure, method, second, groups is not None)
-    if isinstance(entries, Flattened):
+    if isinstance(entries, Flattened) and model.loss.is_stackable:
         each = zip(by_output(model, entries, chosen), allowed.reshape(entries.shape).T, strict=True)
         analyses = [analyse(*own, columns, cov_type) for own, columns in each]
     else:
@@ -150,10 +143,12 @@ def _analyse(
     chosen: Fit,
     allowed: Array,
     cov_type: str | None,
-) -> _Analysis:
-    """The fit of one output that intervals are built on, given the one that selected."""
-    base = chosen
-    kept = allowed if method == "sandwich" else chosen.coef != 0
+) -> Analysis:
+    """What the intervals of one output, or of all classes, stand on, given the selecting fit."""
+    base, count = chosen, chosen.coef.size // data.p
+    # A column that is selected for one class changes the odds of all.
+    selected = in_any_output(chosen.coef).repeat(count)
+    kept = allowed if method == "sandwich" else allowed & selected
     columns = allowed if method == "one_step" else kept
     check_interior(chosen, data, columns)
 
@@ -163,11 +158,13 @@ def _analyse(
         base = fit(_restricted(model, kept), data, None, random_state=seed)
         check_interior(base, data, columns)
     elif method == "one_step":
-        check_sparse(kept, allowed, int(np.count_nonzero(chosen.weights)), model.loss.levels)
+        n = int(np.count_nonzero(chosen.weights))
+        check_sparse(selected[::count], allowed[::count], n, model.loss.levels)
         base = _refitted(chosen, data, kept)
 
-    analysis = _Analysis.at(
-        base, data, kept, columns, clusters if is_clustered else None, method == "one_step"
+    objective = objective_of(*_restricted(base.model, np.ones_like(kept)).counted(data)[:2])
+    analysis = (Analysis if count == 1 else OfClasses)(
+        base, objective, kept, columns, clusters if is_clustered else None, method == "one_step"
     )
     is_plain = cov_type == "HC0" or (cov_type is None and not _is_penalised(procedure))
     if method in ("sandwich", "split") and _is_mm(model) and not is_clustered and is_plain:
@@ -203,111 +200,10 @@ def _is_mm(model: Model) -> bool:
 
 
 def _unidentified(fault: Unidentified, objective: Objective) -> str:
-    labels = ["intercept"] * objective.levels + column_labels(
-        objective.data.names, objective.data.p
-    )
+    columns = entry_labels(objective.data.names, objective.data.p, objective.outputs)
+    labels = ["intercept"] * objective.levels + columns
     return (
         f"The data do not determine {[labels[k] for k in fault.entries]}: columns are linearly "
         "dependent, or the loss sets aside so many rows that it is flat or concave in them. Drop "
         "or merge columns, or use a convex loss such as Huber."
     )
-
-
-@dataclass
-class _Analysis:
-    """A fit as a point of its objective, on the rows of positive weight."""
-
-    fit: Fit
-    objective: Objective
-    theta: Array
-    derivatives: Derivatives
-    #: Whether to take a Newton step from θ.
-    steps: bool
-    #: The entries of θ that were fitted, and those that get an interval.
-    fitted: Array
-    entries: Array
-    clusters: Array | None
-    #: For an MM fit, the residuals of its S fit on all rows.
-    s_residuals: Array | None = None
-    #: The mean of the sample weights as they were given.
-    count: float = 1.0
-
-    @classmethod
-    def at(
-        cls, base: Fit, data: Data, kept: Array, columns: Array, clusters: Array | None, steps: bool
-    ) -> _Analysis:
-        model, counted, _ = _restricted(base.model, np.ones(data.p, bool)).counted(data)
-        objective = objective_of(model, counted)
-        if clusters is not None:
-            if objective.design.mix is not None:
-                raise ValueError("The loss states how the rows are correlated: leave out groups.")
-            clusters = pd.factorize(clusters[base.weights > 0])[0]
-        intercepts, varies = (
-            np.full(objective.levels, model.fit_intercept),
-            ~objective.scaling.empty,
-        )
-        fitted, entries = (np.flatnonzero(np.r_[intercepts, c & varies]) for c in (kept, columns))
-        theta = objective.scaling.to_theta(base.coef, base.intercept)
-        found = derivatives(objective.model.loss, objective, theta, NARROW if steps else 1.0)
-        return cls(base, objective, theta, found, steps, fitted, entries, clusters)
-
-    def default_cov_type(self, is_penalised: bool) -> str:
-        """Without a penalty, what other packages report; with one, the most cautious there is."""
-        if self.clusters is not None:
-            return "HC1"
-        loss, data = self.objective.model.loss, self.objective.data
-        is_unweighted = self.count == 1 and np.ptp(data.weights) == 0
-        if is_penalised and loss.dispersion and data.kinds is not None and is_unweighted:
-            # The mean of a label fixes its variance, which a few rows without an event would hide.
-            return "classical"
-        if is_penalised or isinstance(loss, Squared):
-            return "HC3" if self.derivatives.has_leverage else "HC1"
-        return "HC0"
-
-    def solve(self, cov_type: str, allows_aliases: bool, by_rows: bool = False) -> Estimates:
-        """With ``by_rows``, the root has a row for each row or group of the data."""
-        objective, theta, entries = self.objective, self.theta, self.entries
-        n, steps = objective.data.n, self.steps
-        sandwich = sandwich_at(
-            objective, theta, self.derivatives, self.fitted, cov_type, self.clusters, self.count
-        )
-        # A Hessian that shares its noise with the gradient biases the step by each column it holds.
-        is_many = 2 * len(entries) > n or self.derivatives.has_risk_sets
-        is_sparse = steps and 2 * len(self.fitted) <= n
-        try:
-            inverse = None if is_sparse and is_many else sandwich.hessian.inverse(entries)
-        except Unidentified:
-            # A non-convex loss may curve upwards in a few columns at a time, though not in all.
-            if not is_sparse:
-                raise
-            inverse = None
-        inverse = inverse or nodewise_inverse(sandwich.hessian, self.fitted, entries)
-        if len(inverse.null) and not allows_aliases:
-            raise Unidentified(entries[inverse.aliased])
-        root = sandwich.noise[:, entries] @ inverse.matrix
-        if self.s_residuals is not None:
-            first = self.s_residuals[self.fit.weights > 0]
-            root = with_s_scale(objective, theta, first, inverse.matrix, entries)
-        if by_rows:
-            root = along_scores(root, sandwich.scores[:, entries] @ inverse.matrix)
-        elif len(root) > len(entries):
-            root = np.linalg.qr(root, mode="r")
-
-        estimates = np.append(self.fit.intercept, self.fit.coef)
-        if steps:
-            estimates -= self._to_user(sandwich.gradient[None, entries] @ inverse.matrix)[0]
-        root, null = self._to_user(root), self._to_user(inverse.null)
-        root[:, np.setdiff1d(np.arange(theta.size), entries)] = np.nan
-        scaling, levels = objective.scaling, objective.levels
-        reach = np.full(levels, np.hypot(1, np.linalg.norm(scaling.center / scaling.scale)))
-        rounding = ALIASED * np.append(reach, 1 / scaling.scale)
-        shown = slice(0 if objective.model.fit_intercept else levels, None)
-        df = n - sandwich.size if objective.model.loss.dispersion is None else np.inf
-        df = df if self.clusters is None else self.clusters.max()
-        return float(df), estimates[shown], root[:, shown], Aliases(null[:, shown], rounding[shown])
-
-    def _to_user(self, directions: Array) -> Array:
-        """Rows of changes in ``entries``, as changes of the intercepts and the coefficients."""
-        full = np.zeros((len(directions), self.theta.size))
-        full[:, self.entries] = directions
-        return np.hstack(replace(self.objective.scaling, offset=0.0).to_user(full)[::-1])
