@@ -22,18 +22,28 @@ from convexreg.tuning.selection import Criterion, Scores, df_along
 DEFAULT = "qbic"
 
 
-def _extended(df: Array, n: int, p: int) -> Array:
-    """Chen and Chen's price of a model among all of its size."""
+def _search_price(size: Array, n: int, p: int) -> Array:
+    """Chen and Chen's price of a choice among all of its size."""
     gamma = 1 - np.log(n) / (2 * np.log(p)) if p * p > n else 0.0
-    size = np.minimum(df, p)
-    return df * np.log(n) + 2 * gamma * (gammaln(p + 1) - gammaln(size + 1) - gammaln(p - size + 1))
+    size = np.minimum(size, p)
+    return 2 * gamma * (gammaln(p + 1) - gammaln(size + 1) - gammaln(p - size + 1))
+
+
+def _price(objective: Objective, run: Run, df: Array) -> Array:
+    """That of QBIC. If only whole groups are selected, the search is among those."""
+    rows, size, count = _rows(objective), df, objective.entries.p
+    selecting = [each for each in objective.placed if each.term.selects]
+    if selecting and all(each.term.groups is not None for each in selecting):
+        norms = np.hstack([each.sizes(run.theta) for each in selecting])
+        size, count = np.count_nonzero(norms, axis=1), norms.shape[1]
+    return df * np.log(rows) + _search_price(size, rows, count)
 
 
 #: What a fit pays for its degrees of freedom, among n rows and p columns, in units of deviance.
 PRICES: dict[str, Callable[[Array, int, int], Array]] = {
     "aic": lambda df, n, p: 2 * df,
     "bic": lambda df, n, p: df * np.log(n),
-    "ebic": _extended,
+    "ebic": lambda df, n, p: df * np.log(n) + _search_price(df, n, p),
     "hbic": lambda df, n, p: df * np.log(np.log(max(n, 3))) * np.log(p),
 }
 CRITERIA = (DEFAULT, "cp", *PRICES, "gcv")
@@ -64,7 +74,7 @@ class Deviance(Criterion):
 
     def score(self, task: Task, alphas: Array, run: Run) -> Scores:
         objective, df = task.objective, df_along(task, alphas, run)
-        n, p = objective.data.n, objective.entries.p
+        n = objective.data.n
         if not (self._last and self._last[0] is task and self.is_final):
             self._last = task, pilot_of(task, alphas, run, self.name == "cp")
         pilot = self._last[1]
@@ -74,7 +84,7 @@ class Deviance(Criterion):
         if self.name == "cp":
             values = deviance + 2 * df + len(losses) * (2 * task.model.fit_intercept - rows)
         else:
-            values = deviance + _extended(df, rows, p)
+            values = deviance + _price(objective, run, df)
             if task.model.loss.may_drop_rows:
                 allowed = np.where(df <= max(pilot.df, df.min()), values, np.inf)
                 factors = np.full(len(losses), 2 * n / dispersion)

@@ -168,13 +168,15 @@ def _at_residuals(objective: Objective, theta: Array, used: float) -> float:
     slopes alone, also that of a loss with a kink or a jump in its slope.
     """
     loss, rows, n = objective.model.loss, objective.rows[0], objective.data.n
-    residuals = objective.design.residuals(theta)[0]
+    # With several levels, most of those zeros are at other levels, and only shrink the residuals.
+    zeros = used / loss.levels
+    residuals = objective.design.residuals(theta)[0] * np.sqrt((n - zeros) / (n - used))
     central = residuals.reshape(-1, n)[loss.central_level]
     if loss.ignores_shift:
         central = central - weighted_median(central, rows)
     # Each row meets every node of the kernel, and rows of like size meet them in different turns.
     ranks = np.argsort(np.argsort(np.abs(central)))
-    shares = rows * np.clip(ranks + 1 - used, 0, 1)
+    shares = rows * np.clip(ranks + 1 - zeros, 0, 1)
     shares /= shares.sum()
     spread = float(mads(central - weighted_median(central, shares), shares))
     width = max(spread, 1e-10 * objective.raw.spread) * n**-0.2

@@ -58,6 +58,29 @@ def test_the_formula_under_squares():
     np.testing.assert_allclose(tuning.scores, wanted)
 
 
+def test_the_search_among_groups_is_priced_by_groups():
+    X, y, _ = base(0, n=60, p=24)
+    groups = np.arange(24) // 2
+    tuning = cr.tune(cr.Model(cr.Squared(), cr.L1(groups=groups)), X, y, n_alphas=9)
+    squares = np.sum((y - tuning.path.coefs @ X.T - tuning.path.intercepts[:, None]) ** 2, axis=1)
+    df, gamma = np.count_nonzero(tuning.path.coefs, axis=1), 1 - np.log(60) / (2 * np.log(12))
+    price = df * np.log(60) + 2 * gamma * np.log(comb(12, df // 2))
+    np.testing.assert_allclose(tuning.scores, squares / tuning.dispersion + price)
+
+
+def test_the_composite_dispersion_does_not_grow_with_the_columns():
+    """Under normal errors it is the variance of the mean score over the mean density."""
+    taus = np.arange(1, 10) / 10
+    variance = np.mean(np.minimum.outer(taus, taus) - np.outer(taus, taus))
+    rng, model = np.random.default_rng(0), cr.Model(cr.CompositeQuantile(9), cr.L1())
+    found = [
+        cr.tune(model, rng.normal(size=(200, 55)), rng.normal(size=200), alphas=[9.0]).dispersion
+        for _ in range(6)
+    ]
+    wanted = variance / stats.norm.pdf(stats.norm.ppf(taus)).mean()
+    assert np.mean(found) == pytest.approx(wanted, rel=0.1)
+
+
 def test_a_loss_may_state_its_dispersion():
     class Known(cr.ConvexLoss):
         dispersion = 4.0
