@@ -11,6 +11,7 @@ import numpy as np
 
 from convexreg.core.context import FitLike
 from convexreg.core.types import Array
+from convexreg.fitting.dispatch import objective_of
 from convexreg.terms.constraints import Box
 from convexreg.terms.leverage import Leverage
 from convexreg.terms.losses import Absolute, Squared
@@ -46,7 +47,8 @@ def _screen(context: Any) -> tuple[Array, FitLike]:
     # Distances miss the rows that stand out in a few columns only, which trimming may catch.
     trimmed = first.model.unchecked(loss=Trimmed(), penalty=L1(alpha * context.spread / 3))
     ends = []
-    for fit, chain in (first, LENIENT), (first, STRICT), (context.step(trimmed), LENIENT):
+    starts = _reweighted(context, first), first, context.step(trimmed)
+    for fit, chain in zip(starts, (LENIENT, STRICT, LENIENT), strict=True):
         for cutoff in chain:
             sizes = np.abs(fit.residuals)
             kept = first.model.row_weights * (sizes <= cutoff * context.scale_of(fit))
@@ -64,3 +66,19 @@ def _screen(context: Any) -> tuple[Array, FitLike]:
     lasso = context.step(best.model.unchecked(penalty=L1()))
     either = (best.coef != 0) | (lasso.coef != 0)
     return either if 4 * either.sum() <= n else best.coef != 0, best
+
+
+def _reweighted(context: Any, first: FitLike) -> FitLike:
+    """A LAD lasso, refitted with less weight on its large residuals and on its large coefficients.
+
+    Such reweighted L1 minimisation recovers more effects, among more outliers, than the lasso does.
+    """
+    fit, model = first, first.model
+    objective = objective_of(model, context.data)
+    for _ in range(8):
+        scale = context.scale_of(fit)
+        sizes = objective.placed[0].sizes(objective.to_theta(fit.coef, np.zeros(1)))[0]
+        rows = model.row_weights / (1 + (fit.residuals / scale) ** 2)
+        penalty = model.penalty.unchecked(weights=1 / (1 + 5 * sizes / scale))
+        fit = context.step(model.unchecked(penalty=penalty, row_weights=rows))
+    return fit

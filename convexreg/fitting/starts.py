@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import product
 
 import numpy as np
 
 from convexreg.core.errors import SolveError
+from convexreg.core.matrices import dense
 from convexreg.core.types import Array
 from convexreg.fitting.concave_path import concave_path_starts
 from convexreg.fitting.loop import Loop
@@ -17,7 +19,7 @@ from convexreg.fitting.search.subsets import best_subsets, counting_column
 from convexreg.fitting.threshold import entry_strength, kinks_of
 from convexreg.problem.stacking import joined
 from convexreg.solvers.router import Router
-from convexreg.terms.base import Shrinkage
+from convexreg.terms.base import ConcaveVectorLoss, Shrinkage
 from convexreg.terms.nonconvex import NonconvexPenalty
 
 #: Continuation lowers the strength by this factor at a time, in at most so many stages.
@@ -42,6 +44,7 @@ def best_descent(
     runs = loop.descend(points, strengths)
     origin, run = points[[runs.lowest]], runs.best()
     _try_empty(loop, run, strengths)
+    _leave_ties(loop, run, strengths)
     return (0 * origin if run.value[0] < runs.value[runs.lowest] else origin), run
 
 
@@ -57,6 +60,41 @@ def _try_empty(loop: Loop, run: Run, strengths: Array) -> None:
     with suppress(SolveError):
         empty = loop.descend(np.zeros((1, objective.design.size)), strengths)
         run.improve(np.arange(len(strengths)), empty)
+
+
+def _leave_ties(loop: Loop, run: Run, strengths: Array) -> None:
+    """Restart the empty fits from the side on which their tied rows give the steepest descent."""
+    empty = np.flatnonzero(~run.theta[:, loop.objective.levels :].any(axis=1))
+    if len(empty):
+        null = run.theta[empty[-1:]]
+        if (start := steepest_side(loop.objective, null)) is not null:
+            run.improve(empty, loop.descend(start, strengths[empty]))
+
+
+def steepest_side(objective: Objective, null: Array) -> Array:
+    """The point next to an empty fit at which a penalised slope has the most to gain.
+
+    A loss that trims has a tangent for each order of the rows whose residuals tie, as they do at
+    the empty fit if y is rounded. The fit is a local minimum only if none of those leads away.
+    """
+    loss, design = objective.model.loss, objective.design
+    if loss.smooth or not isinstance(loss, ConcaveVectorLoss) or objective.is_stacked:
+        return null
+    (residuals,) = design.residuals(null)
+    if len(np.unique(residuals)) == len(residuals):
+        return null
+    step, region = 1e-9 * design.spread, objective.problem.region
+    prices = objective.tangent(None, np.ones_like(objective.strengths)).l1[0]
+    most, steepest = 0.0, null
+    for j, sign in product(1 + np.flatnonzero(prices[1:] < np.inf), (1, -1)):
+        point = null.copy()
+        point[0, j] += sign * step
+        if region.lower[j] <= point[0, j] <= region.upper[j]:
+            column = sign * dense(design.Z[:, [j]])[:, 0]
+            rows = loss.gradient((residuals - step * column)[None] ** 2, objective.rows[0])
+            if (gain := rows[0] @ (residuals * column) / (prices[j] or 1)) > most:
+                most, steepest = gain, point
+    return steepest
 
 
 def _is_vertical(term: Shrinkage) -> bool:
@@ -164,6 +202,7 @@ def follow(loop: Loop, strengths: Array, starts: Array | None, seed: object) -> 
     if not (model.convex or anchored):
         if starts is None or not model.loss.convex:
             _try_empty(loop, run, strengths)
+        _leave_ties(loop, run, strengths)
         _exchange(loop, run, strengths)
     return run
 

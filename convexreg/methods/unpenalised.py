@@ -62,7 +62,7 @@ def rewls(*, standardize: bool | str = False) -> Model:
     return Model(Squared(), standardize=standardize, row_weights=ExcessTails(leverage=False))
 
 
-def huber_esl(*, k: float = 1.345, gamma: float = 7.31, standardize: bool | str = False) -> Model:
+def huber_esl(*, k: float = 2.0, gamma: float = 3.93, standardize: bool | str = False) -> Model:
     """A quadratic centre with exponential squared tails, `HuberExp`, started from an S fit.
 
     The form of the tails and the constants are this project's.

@@ -21,7 +21,8 @@ class HuberExp(ConcaveLoss):
     k
         Where the tails begin, in scales.
     gamma
-        How slowly the weights then fall. With k = 1.345, 7.31 is 95% efficient under normal errors.
+        How slowly the weights then fall. With k = 2, 3.93 is 95% efficient under normal errors.
+        So is 7.31 with Huber's k = 1.345, but such long tails let bad leverage points in.
     scale
         s. By default it and the start come from an S fit, as for `Tukey`.
 
@@ -33,8 +34,8 @@ class HuberExp(ConcaveLoss):
     [2.0]
     """
 
-    k: Any = 1.345
-    gamma: Any = 7.31
+    k: Any = 2.0
+    gamma: Any = 3.93
     scale: Any = "auto"
 
     automatic: ClassVar = Tukey.automatic

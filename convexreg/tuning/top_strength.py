@@ -8,7 +8,7 @@ from convexreg.atoms.traced.affine import Untraceable
 from convexreg.core.types import Array
 from convexreg.fitting.loop import Loop
 from convexreg.fitting.objective import Objective
-from convexreg.fitting.starts import loss_starts
+from convexreg.fitting.starts import loss_starts, steepest_side
 from convexreg.fitting.threshold import added, entry_strength, kinks_of, null_weights
 from convexreg.problem.expansion import expand, traced
 from convexreg.problem.scaling import column_spreads
@@ -128,7 +128,8 @@ def _robust_entry(
         last, null = null, router.solve(problem, objective.with_loss_at(held, null), null).theta
         if np.abs(null - last).max() <= 1e-3 * objective.raw.spread:
             break
-    at_null = entry_strength(problem, router, objective.with_loss_at(base, last), direction, ridge)
+    tangent = objective.with_loss_at(base, steepest_side(objective, last))
+    at_null = entry_strength(problem, router, tangent, direction, ridge)
     if at_null and objective.model.loss.searched:
         # The tangent at a distant start overshoots by far, and no pilot ties the path to it.
         return MARGIN * at_null[0], null
