@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from itertools import product
+from itertools import batched, product
 
 import numpy as np
 
@@ -45,7 +45,42 @@ def best_descent(
     origin, run = points[[runs.lowest]], runs.best()
     _try_empty(loop, run, strengths)
     _leave_ties(loop, run, strengths)
-    return (0 * origin if run.value[0] < runs.value[runs.lowest] else origin), run
+    origin = 0 * origin if run.value[0] < runs.value[runs.lowest] else origin
+    # The constraints may exclude a point whose zeros a vertical tangent holds.
+    with suppress(SolveError):
+        while (point := _one_slope_changed(loop, run, runs, strengths)) is not None:
+            if not len(run.improve(np.arange(1), loop.descend(point, strengths))):
+                break
+            origin = point
+    return origin, run
+
+
+def _one_slope_changed(loop: Loop, best: Run, runs: Run, strengths: Array) -> Array | None:
+    """A lower point, if one slope set to zero or to its value in another run gives one.
+
+    Under a concave penalty each slope can have a minimum at zero and one away from it. No start
+    need have all of them on the right side.
+    """
+    objective, theta = loop.objective, best.theta[0]
+    is_capped = loop.max_iter < loop.step.max_iter
+    if is_capped or not (objective.model.loss.convex and objective.concave.any()):
+        return None
+    # Of each slope's values, zero and the one furthest from it.
+    furthest = np.take_along_axis(runs.theta, np.abs(runs.theta).argmax(axis=0)[None], axis=0)
+    values = np.concatenate([0 * furthest, furthest])
+    differs = np.abs(values - theta) > 1e-3 * np.abs(furthest)
+    differs[:, : objective.levels] = False
+    rows, columns = np.nonzero(differs)
+    least, lowest = best.value[0] - 1e-7 * abs(best.value[0]), None
+    for batch in batched(
+        range(len(rows)), max(2**20 // (len(theta) + objective.data.n), 1), strict=False
+    ):
+        points, places = np.tile(theta, (len(batch), 1)), list(batch)
+        points[np.arange(len(batch)), columns[places]] = values[rows[places], columns[places]]
+        found = objective.value(points, strengths)
+        if found.min() < least:
+            least, lowest = found.min(), points[[found.argmin()]]
+    return lowest
 
 
 def _try_empty(loop: Loop, run: Run, strengths: Array) -> None:

@@ -86,3 +86,12 @@ def test_a_pilot_leaves_out_only_fits_that_are_far_too_large(monkeypatch):
     whole = cr.fit(model, X, y).model.loss.delta
     monkeypatch.setattr("convexreg.tuning.fitter.LARGE", 30)
     assert cr.fit(model, X, y).model.loss.delta == pytest.approx(whole)
+
+
+def test_the_screen_finds_five_effects_among_three_tenths_of_outliers():
+    coef = np.r_[2, -2, 2, -2, 2, np.zeros(195)]
+    for seed in range(5):
+        sample = cr.studies.linear(np.random.default_rng(seed), 100, coef, 0.3)
+        sample.y[:30] += 20
+        fit = cr.tune(cr.methods.lad_lasso(), sample.X, sample.y, n_alphas=20).best
+        assert fit.coef[:5].all() and np.count_nonzero(fit.coef) < 10
