@@ -93,7 +93,7 @@ class Comparison:
             yield options.data
             return
         for n, p in options.sizes or self.sizes:
-            yield data.simulated(n, p, options.correlation, options.seed)
+            yield data.simulated(n, p, options.correlation, options.seed, common=options.common)
 
     def _job(self, X: Array, y: Array, deep: bool) -> Job:
         model = self.model(X.shape[1])

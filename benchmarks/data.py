@@ -10,9 +10,12 @@ from convexreg.studies import linear
 
 
 def simulated(
-    n: int, p: int, correlation: float, seed: int, density: float = 1.0
+    n: int, p: int, correlation: float, seed: int, density: float = 1.0, common: float = 0.0
 ) -> tuple[Matrix, Array]:
-    """Up to ten effects of size 1 to 3, and t3 noise. A sparse X has independent columns."""
+    """Up to ten effects of size 1 to 3, and t3 noise. A sparse X has independent columns.
+
+    A factor that all dense columns share has the ``common`` share of their variance.
+    """
     rng = np.random.default_rng(seed)
     effects = max(min(10, p // 3), 1)
     coef = np.zeros(p)
@@ -24,7 +27,10 @@ def simulated(
         )
         X = scale(X, with_mean=False)
     else:
-        X = scale(linear(rng, n, coef, correlation).X, copy=False)
+        X = linear(rng, n, coef, correlation).X
+        if common:
+            X += (common / (1 - common)) ** 0.5 * rng.normal(size=(n, 1))
+        X = scale(X, copy=False)
     return X, X @ coef + rng.standard_t(3, n)
 
 

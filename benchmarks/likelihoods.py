@@ -51,7 +51,9 @@ class Family(Comparison):
             return
         sizes = [(*size, 1.0) for size in options.sizes or SIZES]
         for n, p, density in SPARSE if self.kind == "sparse" else sizes:
-            X, signal = data.simulated(n, p, options.correlation, options.seed, density)
+            X, signal = data.simulated(
+                n, p, options.correlation, options.seed, density, options.common
+            )
             yield X, drawn(loss, signal, options.seed)
 
 

@@ -143,7 +143,8 @@ WORKLOADS: dict[str, list[Callable[[Namespace], Table]]] = {
             f"Group lasso path, groups of {peers.GROUP_SIZE}",
             lambda p: cr.Model(cr.Squared(), cr.L1(groups=np.arange(p) // peers.GROUP_SIZE)),
             [adelie(peers.GROUP_SIZE), peers.skglm_groups],
-            [Goal(2)],
+            [Goal(1, mean=2)],
+            sizes=likelihoods.SIZES,
             n_alphas=100,
         )
     ],

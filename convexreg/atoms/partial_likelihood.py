@@ -83,6 +83,13 @@ class PartialLikelihood(CustomTotal):
             self.evaluator(*member)()
         return found
 
+    def hessian_diagonal(self, z: Array, weights: Array) -> Array:
+        """A bound that is close in large risk sets: each row's expected number of events."""
+        found = -self.gradient(z, weights)
+        rows = self.sets.order[self.sets.events]
+        found[rows] += weights[rows]
+        return found
+
     def hessian_rows(self, z: Array, weights: Array, Z: Matrix) -> tuple[Matrix, Array]:
         """Exact but for the spread between the two parts of a risk set under Efron's ties."""
         point = np.stack([z, weights])

@@ -3,7 +3,8 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from convexreg.core.data import check_design, check_names, names_of
@@ -16,15 +17,17 @@ from convexreg.core.types import Matrix
 class Aligned:
     """Goes before the mixin of scikit-learn whose score it checks the rows of."""
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """R², or the accuracy. As in `fit`, rows that are labelled must be in one order."""
         rows = index_of(y) if index_of(X) is None else index_of(X)
         check_aligned(index_of(y), rows, "y")
         check_aligned(index_of(sample_weight), rows, "sample_weight")
-        return self._score(X, y, sample_weight)
+        return self._score(X, y, sample_weight, offset)
 
-    def _score(self, X: Any, y: Any, sample_weight: Any) -> float:
-        return float(super().score(X, y, sample_weight))  # type: ignore[misc]
+    def _score(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
+        metric = accuracy_score if is_classifier(self) else r2_score
+        predicted = self.predict(X, **{} if offset is None else {"offset": offset})  # type: ignore[attr-defined]
+        return float(metric(y, predicted, sample_weight=sample_weight))
 
 
 class Estimator(BaseEstimator):

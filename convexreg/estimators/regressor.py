@@ -103,8 +103,8 @@ class Regressor(Aligned, RegressorMixin, ModelEstimator):
     def predict(self, X: Any, offset: Any = None) -> Array:
         return self._predicted(X, offset, "mean")
 
-    def _score(self, X: Any, y: Any, sample_weight: Any) -> float:
-        predicted, outputs = self.predict(X), self.fit_.outputs
+    def _score(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
+        predicted, outputs = self.predict(X, offset), self.fit_.outputs
         if outputs is None or outputs.name != "level":
             return float(r2_score(y, predicted, sample_weight=sample_weight))
         if isinstance(self.fit_.model.loss, Expectile):

@@ -228,4 +228,5 @@ _COMPILED = (
     "multipliers",
     "change_of_variables",
     "proximal_newton",
+    "quasi_newton",
 )

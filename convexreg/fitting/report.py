@@ -113,6 +113,7 @@ def report(loop: Loop, data: Data, run: Run, model: Model, algorithm: str) -> Fi
         outcome=None if data.outcome is None else data.outcome.copy(),
         linear_predictor=predictor,
         outputs=outputs,
+        has_offset=data.offset is not None,
         feature_names=data.names,
         formula=data.formula,
         deviations=loop.objective.scaling.deviations,

@@ -11,7 +11,7 @@ from scipy import special, stats
 from sklearn.utils import check_scalar
 
 from convexreg.core.arguments import as_matrix, check_choice, check_fraction, keyed
-from convexreg.core.data import Data, check_offset, check_rows
+from convexreg.core.data import Data, check_rows
 from convexreg.core.display import html, text
 from convexreg.core.frames import index_of
 from convexreg.core.matrices import dense
@@ -134,7 +134,7 @@ class Inference:
         fit, p = self.fit, len(self.fit.coef)
         rows = dense(check_rows(X, fit.feature_names, fit.formula, p))
         index, shape = index_of(X), (len(rows), *fit.coef.shape[1:])
-        offset = None if offset is None else check_offset(offset, index, shape).reshape(-1, 1)
+        offset = fit._offsets(offset, X, shape).reshape(-1, 1)
         if fit.outputs is None:
             intercepts = np.zeros((len(rows), len(self.estimates) - p))
             if fit.model.fit_intercept:
@@ -149,8 +149,7 @@ class Inference:
             return self._probabilities(matrix, offset, index, level)
         table = self._combined(matrix, index, level).drop(columns="p_value")
         ends = ["coef", "lower", "upper"]
-        if offset is not None:
-            table[ends] += offset
+        table[ends] += offset
         if kind == "mean" and fit.model.loss.of_predictor:
             mean, eta, step = fit.model.loss.mean, table["coef"].to_numpy(), 1e-5
             table["std_error"] *= np.abs(mean(eta + step) - mean(eta - step)) / (2 * step)
@@ -158,11 +157,11 @@ class Inference:
         return table.rename(columns={"coef": kind})
 
     def _probabilities(
-        self, matrix: Array, offset: Array | None, index: Any, level: float | None
+        self, matrix: Array, offset: Array, index: Any, level: float | None
     ) -> pd.DataFrame:
         """Of each class, by the delta method on its log odds against all other classes."""
         count = self.fit.coef.shape[1]
-        eta = matrix @ self.estimates + (0 if offset is None else offset.ravel())
+        eta = matrix @ self.estimates + offset.ravel()
         others = np.where(np.eye(count), -np.inf, eta.reshape(-1, 1, count))
         log_odds = eta - special.logsumexp(others, axis=2).ravel()
         blocks = matrix.reshape(len(others), count, -1)

@@ -62,7 +62,7 @@ def fan(
     points, some = np.linspace(x.min(), x.max(), POINTS), table.iloc[:: -(-len(table) // ROWS)]
     grid = pd.concat([some] * POINTS, ignore_index=True)
     grid[along] = points.repeat(len(some))
-    curves = fit.predict(grid).reshape(POINTS, len(some), -1).mean(axis=1)
+    curves = fit.predict(grid, offset=0).reshape(POINTS, len(some), -1).mean(axis=1)
     curves, taus, ax = curves[:, order], taus[order], axes(ax)
     if y is not None:
         values = as_vector(y, len(x), "y", "row of X")

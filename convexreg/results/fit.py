@@ -69,6 +69,8 @@ class Fit:
     linear_predictor: Array | None = None
     #: The levels, responses or classes that the columns of ``coef`` belong to, if it is a matrix.
     outputs: pd.Index | None = None
+    #: Whether it was fitted with an offset, which new rows then need too.
+    has_offset: bool = False
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Release 0.1.0 stored neither of these.
@@ -142,7 +144,8 @@ class Fit:
         X
             The rows.
         offset
-            Their offsets. Without any they are 0, so that a count is that of one unit of exposure.
+            Their offsets, which a fit with an offset needs. With 0, a count is that of one unit of
+            exposure.
         kind
             ``"mean"``: a probability under `Logistic`, a rate under `Poisson`, a relative risk
             under `Cox`. ``"link"``: the linear predictor. ``"class"``: the likelier label.
@@ -153,13 +156,20 @@ class Fit:
         if self.outputs is None and isinstance(self.model.loss, Multinomial) and kind != "link":
             raise ValueError('One class has only kind="link": predict with the whole fit.')
         eta = rows @ self.coef + (central if self.outputs is None else self.intercept)
-        if offset is not None:
-            eta += check_offset(offset, index_of(X), eta.shape)
+        eta += self._offsets(offset, X, eta.shape)
         if kind != "class":
             return eta if kind == "link" else self.model.loss.mean(eta)
         if self.classes is None:
             raise ValueError('kind="class" needs a fit to labels, as under Logistic or Hinge.')
         return self.classes[self.model.loss.choice(eta)]  # type: ignore[attr-defined]
+
+    def _offsets(self, offset: Any, X: Any, shape: tuple[int, ...]) -> Array:
+        if offset is None and self.has_offset:
+            raise ValueError(
+                "The model was fitted with an offset, so the new rows need one too. Pass "
+                "offset=0 to leave it out, as for a rate per unit of exposure."
+            )
+        return np.zeros(shape) if offset is None else check_offset(offset, index_of(X), shape)
 
     def survival(
         self, X: Any, times: Any = None, *, strata: Any = None, offset: Any = None

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from typing import Any
 
 from numba.core import event
 
@@ -37,6 +38,12 @@ class Notice(event.Listener):
                 "convexreg is compiling solvers for this machine. That can take a minute, and "
                 "happens only at their first use."
             )
+
+
+def unchecked(kernel: Any) -> Any:
+    """A kernel that has been called, without its check of types, which outlasts a small step."""
+    overloads = list(getattr(kernel, "overloads", {}).values())
+    return overloads[0].entry_point if len(overloads) == 1 else kernel
 
 
 event.register("numba:compile", Notice())

@@ -26,6 +26,7 @@ from convexreg.solvers.lagrangian import AugmentedLagrangian
 from convexreg.solvers.multiplicative import Multiplicative
 from convexreg.solvers.outputs import Apart, CuttingPlanes, reduction
 from convexreg.solvers.proximal_newton import ProximalNewton
+from convexreg.solvers.quasi_newton import QuasiNewton
 from convexreg.solvers.reductions import ChangeOfVariables, Multipliers
 from convexreg.solvers.rescaling import in_own_units
 
@@ -33,6 +34,7 @@ from convexreg.solvers.rescaling import in_own_units
 HANDWRITTEN: tuple[type[Solver], ...] = (
     ActiveSet,
     ClosedForm,
+    QuasiNewton,
     BlockDescent,
     ChangeOfVariables,
     Simplex,
@@ -158,7 +160,9 @@ def _retry(solver: Solver, weights: Weights, first: Solution, tol: float) -> Sol
     """Solve the members that another solver left, and keep the better of the two answers."""
     left = np.flatnonzero(~first.converged)
     weights = weights.take(left)
-    second = solver.solve(weights, np.nan_to_num(first.theta[left], posinf=0, neginf=0), tol)
+    starts = np.nan_to_num(first.theta[left], posinf=0, neginf=0)
+    # From where the first solver stopped, the members follow one another as along a path.
+    second = solver.solve(weights, starts[:1] if (starts == starts[0]).all() else starts, tol)
     value = solver.problem.objective
     kept = ~second.converged & (value(first.theta[left], weights) < value(second.theta, weights))
     theta, converged = first.theta.copy(), first.converged.copy()

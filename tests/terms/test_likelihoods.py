@@ -367,3 +367,16 @@ def test_a_study_and_an_estimator_take_a_likelihood():
     assert study.table["mean"][0] == pytest.approx(np.sum((fit.coef - sample.coef) ** 2))
     estimator = cr.Regressor(fit.model).fit(X, sample.y)
     np.testing.assert_allclose(estimator.predict(X), cr.fit(fit.model, X, sample.y).predict(X))
+
+
+def test_a_fit_with_an_offset_refuses_new_rows_without_one():
+    model = cr.Model(cr.Logistic())
+    fit, classifier = cr.fit(model, X, LABELS, offset=OFFSET), cr.Classifier(model)
+    classifier.fit(X, LABELS, offset=OFFSET)
+    for predictor in fit, classifier, cr.infer(model, X, LABELS, offset=OFFSET):
+        with pytest.raises(ValueError, match="fitted with an offset"):
+            predictor.predict(X)
+    link = fit.predict(X, offset=0, kind="link")
+    np.testing.assert_allclose(link + OFFSET, fit.linear_predictor)
+    hits = fit.predict(X, offset=OFFSET, kind="class") == LABELS
+    assert classifier.score(X, LABELS, offset=OFFSET) == hits.mean()

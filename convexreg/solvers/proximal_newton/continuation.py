@@ -7,11 +7,13 @@ import numpy as np
 
 from convexreg.core.jit import plain
 from convexreg.core.types import Array
-from convexreg.problem.subproblem import Subproblem, Weights, finite
+from convexreg.problem.subproblem import Subproblem, Weights
+from convexreg.solvers.compiling import unchecked
 from convexreg.solvers.kernels.active_set.columns import columns_of
+from convexreg.solvers.prediction import extrapolation, log_strengths
 from convexreg.solvers.proximal_newton import corrector
 from convexreg.solvers.proximal_newton.corrector import BEGIN, EVALUATE, REFRESH, RESUME
-from convexreg.solvers.proximal_newton.curvature import LEAST, model_rows
+from convexreg.solvers.proximal_newton.curvature import LEAST, model_rows, would_fill_in
 from convexreg.solvers.proximal_newton.state import Batch, Data, empty_state
 
 #: The most columns in the working set.
@@ -24,7 +26,7 @@ ON_PATH, FROM_START, ALONE = 2e-10, 1e-14, 1e-24
 class Continuation:
     @staticmethod
     def suits(problem: Subproblem) -> bool:
-        return problem.region.is_box and not problem.blocks
+        return problem.region.is_box and not (problem.blocks or would_fill_in(problem))
 
     def __init__(self, problem: Subproblem) -> None:
         self.problem, design, region = problem, problem.design, problem.region
@@ -49,11 +51,11 @@ class Continuation:
         """Solve members from ``first`` on, into ``theta`` and ``loss``. Returns the first left."""
         members, state, tally = len(theta), self.state, self.state.tally
         is_path = len(weights.rows) == 1 and np.array_equal(weights.rows[0], self.rows)
-        logs = np.log(finite(weights.l1).sum(axis=1) + weights.ridge.sum(axis=1))
+        logs = log_strengths(weights.l1, weights.ridge)
         logs = np.append(self.past if is_path else (), np.broadcast_to(logs, members)[first:])
         mixes = np.zeros((members, 3))
         if len(weights.rows) == 1:
-            mixes[first:] = _extrapolation(logs)[first - members :]
+            mixes[first:] = extrapolation(logs)[first - members :]
         accuracy = ALONE if members == 1 else FROM_START if len(starts) > 1 else ON_PATH
         linear = np.zeros((1, theta.shape[1])) if weights.linear is None else weights.linear
         l1, ridge, linear, starts = map(plain, (weights.l1, weights.ridge, linear, starts))
@@ -75,9 +77,7 @@ class Continuation:
         """Answer the kernel's requests until it stops."""
         data, state, evaluate, value = self.data, self.state, self.evaluate, 0.0
         request = corrector.advance(data, batch, state, BEGIN, value)
-        # Its arguments keep their types, and checking those would take longer than a small step.
-        overloads = list(getattr(corrector.advance, "overloads", {}).values())
-        advance = overloads[0].entry_point if len(overloads) == 1 else corrector.advance
+        advance = unchecked(corrector.advance)
         while request > RESUME:
             if request == EVALUATE:
                 value = evaluate()
@@ -105,21 +105,3 @@ class Continuation:
         new = np.multiply(rows.T, np.sqrt(curvature), out=self.root[first:count])
         gram.matrix[first:count, :count] = products = new @ self.root[:count].T
         gram.matrix[:first, first:count], gram.tally["ready"] = products[:, :first].T, count
-
-
-def _extrapolation(logs: Array) -> Array:
-    """For each strength, the multiples of the last three solutions that predict its own.
-
-    They are those of a parabola in the logarithm of the strength, or of a line where there are only
-    two. Where the strengths do not move evenly there is no prediction, and all are zero.
-    """
-    mixes = np.zeros((len(logs), 3))
-    if len(logs) > 2:
-        steps = np.diff(logs)
-        ratios = steps[1:] / steps[:-1]
-        is_even = (ratios > 0) & (ratios < 2)
-        mixes[2:, 0], mixes[2:, 1] = np.where(is_even, [1 + ratios, -ratios], 0)
-        a, b, c = steps[2:], steps[1:-1], steps[:-2]
-        bend = a * (a + b) / (b + c) * np.array([1 / b, -1 / b - 1 / c, 1 / c])
-        mixes[3:] += np.where(is_even[1:] & is_even[:-1], bend, 0).T
-    return mixes

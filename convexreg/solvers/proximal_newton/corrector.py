@@ -13,10 +13,10 @@ import numpy as np
 
 from convexreg.core.jit import kernel, step
 from convexreg.core.types import Array
-from convexreg.core.vectors import copy, fill
+from convexreg.core.vectors import copy
 from convexreg.solvers.kernels.active_set.columns import add_columns, dot_columns
+from convexreg.solvers.prediction import of_member
 from convexreg.solvers.proximal_newton.quadratic import Model, minimise
-from convexreg.solvers.proximal_newton.relaxation import relax
 from convexreg.solvers.proximal_newton.state import (
     GRADIENT,
     GRADIENTS,
@@ -28,7 +28,6 @@ from convexreg.solvers.proximal_newton.state import (
     Batch,
     Data,
     State,
-    of_member,
 )
 from convexreg.solvers.proximal_newton.working_set import drop_idle, join, price, take_in
 
@@ -107,9 +106,6 @@ def predict(state: State, mix: Array) -> None:
 def solve_model(data: Data, batch: Batch, state: State) -> bool:
     """Minimise the model at the point, from where the last one had its minimiser."""
     tally, gram, vectors, used = state.tally[0], state.gram, state.vectors, 0
-    if tally.relaxes:
-        tally.must_factor = not relax(data, batch, state)
-        return not tally.must_factor
     columns, linear = gram.columns[: gram.tally[0].count], of_member(batch.linear, tally.member)
     theta, slope, work = vectors[THETA], vectors[SLOPE, : len(columns)], vectors[WORK]
     for a, j in enumerate(columns):
@@ -170,7 +166,7 @@ def review(data: Data, batch: Batch, state: State) -> int:
     tally.total_slope, tally.previous, tally.is_priced = total, tally.decrement, False
     for a in range(count):
         gradient[a] = -found[a]
-    judge_hessian(data, batch, state)
+    judge_hessian(data, state)
     if tally.is_stale:
         drop_idle(batch, state)
     # Far from the solution, any column may be missing.
@@ -184,20 +180,13 @@ def review(data: Data, batch: Batch, state: State) -> int:
 
 
 @step
-def judge_hessian(data: Data, batch: Batch, state: State) -> None:
-    """Decide whether to refresh it, and whether to factor it. Costs are in rough microseconds."""
+def judge_hessian(data: Data, state: State) -> None:
+    """Decide whether to refresh it. Costs are in rough microseconds."""
     tally, count = state.tally[0], state.gram.tally[0].count
     entries = len(data.Z.values) / len(state.point) * count
     evaluation = 4 + len(data.y) / 200 + entries / 4e3 + count**2 / 3e3
     refresh = 30 + entries * (count + 8) / (2e4 if data.Z.dense else 2e3) + count**3 / 3e4
-    may_relax = data.is_diagonal and not (data.Z.dense or tally.must_factor)
-    relaxes = may_relax and batch.accuracy > 1e-16 and count**2 > max(8 * entries, 1e4)
-    tally.is_stale |= relaxes > tally.relaxes or tally.waste * evaluation > refresh * (not relaxes)
-    if tally.is_stale:
-        tally.relaxes = relaxes
-    if tally.relaxes:
-        state.factor.tally[0].count, state.factor.tally[0].ready = 0, 0
-        fill(state.factor.sides, 0.0)
+    tally.is_stale |= tally.waste * evaluation > refresh
 
 
 @step

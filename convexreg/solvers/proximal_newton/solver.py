@@ -6,7 +6,6 @@ At a full step's end θ, the error e of the model's gradient is a subgradient of
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,6 @@ from convexreg.solvers.base import Solution, Solver
 from convexreg.solvers.kernels.active_set import ActiveSet
 from convexreg.solvers.kernels.groups import BlockDescent
 from convexreg.solvers.lagrangian import AugmentedLagrangian
-from convexreg.solvers.proximal_newton.classes import ClassContinuation
 from convexreg.solvers.proximal_newton.continuation import Continuation
 from convexreg.solvers.proximal_newton.corrector import OVERSHOOT
 from convexreg.solvers.proximal_newton.curvature import LEAST, model_rows
@@ -53,8 +51,7 @@ class ProximalNewton(Solver):
 
     def __init__(self, problem: Subproblem) -> None:
         super().__init__(problem)
-        kinds: Any = Continuation, ClassContinuation
-        self.continuation = next((kind(problem) for kind in kinds if kind.suits(problem)), None)
+        self.continuation = Continuation(problem) if Continuation.suits(problem) else None
         self.inner: Solver | None = None
         self.last = np.zeros(problem.design.size)
 

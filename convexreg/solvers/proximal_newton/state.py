@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convexreg.core.jit import pasted
 from convexreg.core.types import Array
 from convexreg.solvers.kernels.active_set.cholesky import Factor, empty_factor
 from convexreg.solvers.kernels.active_set.columns import ColumnMatrix, columns_of
@@ -25,8 +24,6 @@ TALLY = np.dtype(
         ("is_stale", np.bool_),  # Whether the Hessian is due to be refreshed.
         ("is_cold", np.bool_),  # Whether the member began without a prediction.
         ("is_priced", np.bool_),  # Whether all columns have been looked at since the evaluation.
-        ("relaxes", np.bool_),  # Whether `relax` stands in for the Hessian and its factor.
-        ("must_factor", np.bool_),  # Whether it has failed.
     ],
     align=True,
 )
@@ -91,8 +88,3 @@ def empty_state(n: int, p: int, entries: int, capacity: int) -> State:
         empty_factor(p, capacity),
         empty_screen(n, p, entries),
     )
-
-
-@pasted
-def of_member(weights: Array, member: int) -> Array:
-    return weights[min(member, len(weights) - 1)]

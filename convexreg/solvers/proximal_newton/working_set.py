@@ -5,6 +5,7 @@ from convexreg.core.vectors import inner
 from convexreg.solvers.kernels.active_set.columns import dot
 from convexreg.solvers.kernels.active_set.gram import admit, complete
 from convexreg.solvers.kernels.active_set.screen import estimate
+from convexreg.solvers.prediction import of_member, threshold
 from convexreg.solvers.proximal_newton.state import (
     GRADIENT,
     GRADIENTS,
@@ -14,19 +15,7 @@ from convexreg.solvers.proximal_newton.state import (
     Batch,
     Data,
     State,
-    of_member,
 )
-
-#: A column works if its gradient is within so many of the path's steps of its L1 weight.
-LOOKAHEAD = 2.0
-
-
-@step
-def threshold(weight: float, following: float) -> float:
-    """The gradient from which a column works, given its L1 weight now and at the next member."""
-    return (
-        weight - LOOKAHEAD * min(weight - following, weight / 8) if following < weight else weight
-    )
 
 
 @step
@@ -71,17 +60,14 @@ def take_in(data: Data, state: State) -> None:
     """Multiply out the columns that have joined, and give them the model's past gradients."""
     tally, gram, vectors = state.tally[0], state.gram, state.vectors
     count, work = gram.tally[0].count, vectors[WORK, : tally.known]
-    if tally.relaxes:
-        gram.tally[0].ready = count
-    elif gram.tally[0].ready < count:
+    if gram.tally[0].ready < count:
         complete(gram, data.Z)
     for k in range(3 if tally.known < count else 0):
         for a in range(tally.known):
             work[a] = vectors[POINTS + k, a] - state.point[gram.columns[a]]
         for a in range(tally.known, count):
             vectors[POINTS + k, a] = state.point[gram.columns[a]]
-            change = 0.0 if tally.relaxes else inner(work, gram.matrix[a])
-            vectors[GRADIENTS + k, a] = vectors[GRADIENT, a] + change
+            vectors[GRADIENTS + k, a] = vectors[GRADIENT, a] + inner(work, gram.matrix[a])
     tally.known = count
 
 

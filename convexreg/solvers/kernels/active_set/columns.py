@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convexreg.core.jit import plain, step
+from convexreg.core.jit import pasted, plain, step
 from convexreg.core.types import Array, Matrix
-from convexreg.core.vectors import add_scaled, inner
+from convexreg.core.vectors import add_scaled, inner, span
 
 NO_INDICES = np.empty(0, np.uint32)
 
@@ -42,16 +42,21 @@ def entry(Z: ColumnMatrix, i: int, j: int) -> float:
     return 0.0
 
 
+@pasted
+def sparse_dot(Z: ColumnMatrix, j: int, vector: Array) -> float:
+    """Pasted into a loop over columns, since a call takes as long as ten entries."""
+    total = 0.0
+    for e in span(Z.starts[j], Z.starts[j + 1]):
+        total += Z.values[e] * vector[Z.indices[e]]
+    return total
+
+
 @step
 def dot(Z: ColumnMatrix, j: int, vector: Array) -> float:
     """Column j times a vector."""
-    z = Z.values[Z.starts[j] : Z.starts[j + 1]]
     if Z.dense:
-        return inner(z, vector)
-    indices, total = Z.indices[Z.starts[j] :], 0.0
-    for e in range(len(z)):
-        total += z[e] * vector[indices[e]]
-    return total
+        return inner(Z.values[Z.starts[j] : Z.starts[j + 1]], vector)
+    return sparse_dot(Z, j, vector)
 
 
 @step
@@ -67,15 +72,13 @@ def weighted_norm(Z: ColumnMatrix, j: int, rows: Array) -> float:
     return np.sqrt(total)
 
 
-@step
+@pasted
 def add_column(out: Array, scale: float, Z: ColumnMatrix, j: int) -> None:
-    z = Z.values[Z.starts[j] : Z.starts[j + 1]]
     if Z.dense:
-        add_scaled(out, scale, z)
+        add_scaled(out, scale, Z.values[Z.starts[j] :])
     else:
-        indices = Z.indices[Z.starts[j] :]
-        for e in range(len(z)):
-            out[indices[e]] += scale * z[e]
+        for e in span(Z.starts[j], Z.starts[j + 1]):
+            out[Z.indices[e]] += scale * Z.values[e]
 
 
 @step
@@ -118,4 +121,4 @@ def dot_columns(out: Array, Z: ColumnMatrix, which: Array, vector: Array) -> Non
             sa, sb, sc, sd = sa + v * a[i], sb + v * b[i], sc + v * c[i], sd + v * d[i]
         out[k], out[k + 1], out[k + 2], out[k + 3] = sa, sb, sc, sd
     for k in range(grouped, len(which)):
-        out[k] = dot(Z, which[k], vector)
+        out[k] = dot(Z, which[k], vector) if Z.dense else sparse_dot(Z, which[k], vector)

@@ -65,14 +65,8 @@ class BlockDescent(Solver):
         quadratic = tuple(block for block in problem.blocks if block.groups is None)
         Z, y = stack_data(replace(problem, blocks=quadratic))
         self.design = replace(problem.design, Z=Z, y=y)
-        self.grouped = 1 + block.matrix.indices.astype(np.intp)
-        self.single = np.flatnonzero(np.bincount(self.grouped, minlength=size) == 0)
-        ones = np.ones(len(self.single))
-        self.partition = Partition(
-            np.concatenate([self.single, self.grouped]),
-            np.concatenate([ones, block.matrix.data]),
-            np.concatenate([np.arange(len(ones)), len(ones) + np.asarray(block.groups, np.intp)]),
-        )
+        self.partition = Partition.of(problem)
+        self.single, self.grouped = np.split(self.partition.columns, [size - block.matrix.shape[0]])
         self.working: WorkingSet | None = None
         self.last = np.zeros((1, size))
 

@@ -1,0 +1,194 @@
+"""Which problems `descent` takes, and what it leaves to Python."""
+
+import numpy as np
+from scipy import sparse
+
+from convexreg.atoms import Abs, Huber, Square
+from convexreg.core.jit import floats, plain
+from convexreg.core.matrices import dense
+from convexreg.core.types import Array
+from convexreg.problem.stacking import StackedDesign
+from convexreg.problem.subproblem import Subproblem, Weights
+from convexreg.solvers.base import Solution, Solver
+from convexreg.solvers.compiling import unchecked
+from convexreg.solvers.kernels.active_set.columns import columns_of
+from convexreg.solvers.kernels.active_set.screen import empty_screen
+from convexreg.solvers.kernels.groups import BlockDescent
+from convexreg.solvers.kernels.groups.partition import Partition
+from convexreg.solvers.prediction import extrapolation, log_strengths
+from convexreg.solvers.quasi_newton import descent
+from convexreg.solvers.quasi_newton.descent import AGE, REFRESH, STOP
+from convexreg.solvers.quasi_newton.state import Batch, Data, empty_state
+
+MAX_EQUALITIES = 10
+#: The columns from which block descent is the slower along a path.
+LARGE = 250
+#: Twice the relative error of a member: along a path, and where a caller asks for its own point.
+ON_PATH, FROM_START, ALONE = 5e-10, 1e-14, 1e-23
+#: The least and the most curvature of a row, against that of a parabola with the loss's slopes.
+LEAST, MOST = 0.05, 1e6
+
+
+class QuasiNewton(Solver):
+    name = "quasi_newton"
+    is_scale_free = True
+
+    @classmethod
+    def declines(cls, problem: Subproblem, weights: Weights) -> str | None:
+        loss, region, blocks = problem.loss, problem.region, problem.blocks
+        if not (loss.is_smooth and (loss.is_entrywise or loss.has("hessian_diagonal"))):
+            return "it needs a smooth loss"
+        if problem.design.parts and np.isfinite(weights.l1[:, 0]).any():
+            return "it takes no intercept that several outputs share"
+        if len(blocks) > 1 or not all(
+            isinstance(b.atom, Abs) and b.groups is not None and b.is_disjoint for b in blocks
+        ):
+            return "it takes no penalty on combinations of coefficients but one group lasso"
+        if region.inequality or region.functions or (blocks and region.has_bounds):
+            return "it takes no constraints but equalities, and bounds without groups"
+        if region.equality and len(region.equality.b) > MAX_EQUALITIES:
+            return f"it takes at most {MAX_EQUALITIES} equalities"
+        return None
+
+    @classmethod
+    def is_slow(cls, problem: Subproblem, weights: Weights) -> bool:
+        """Whether a solver that keeps a Hessian takes the problem, and that is cheap."""
+        import os
+
+        if os.environ.get("OLD"):
+            return True
+        design, loss = problem.design, problem.loss
+        if not problem.blocks:
+            is_dense = not (design.parts or sparse.issparse(design.Z))
+            return isinstance(loss, Square | Huber) or (is_dense and problem.region.is_box)
+        is_long = weights.size > 2 and design.size > LARGE
+        return not (is_long or BlockDescent.declines(problem, weights)) and not os.environ.get(
+            "NEW"
+        )
+
+    def __init__(self, problem: Subproblem) -> None:
+        super().__init__(problem)
+        self.partition, self.rows = Partition.of(problem), np.zeros(0)
+        self.last, self.has_failed = np.zeros((1, problem.design.size)), False
+
+    def reweigh(self, rows: Array, is_path: bool) -> None:
+        """Take these weights of the rows."""
+        design, region, loss = self.problem.design, self.problem.region, self.problem.loss
+        n, p = len(design.y), design.size
+        is_gram = (
+            is_path
+            and loss.is_quadratic
+            and p <= n
+            and not (design.parts or sparse.issparse(design.Z))
+        )
+        if is_gram or not len(self.rows) or self.data.total:
+            is_shared = isinstance(design, StackedDesign) and design.is_shared
+            Z, count = (design.parts[0].Z, len(design.parts)) if is_shared else (design.Z, 1)
+            y, total = design.y, 0.0
+            if is_gram and y.any():
+                weighted = Z if np.ptp(rows) == 0 else Z * np.sqrt(rows / rows.max())[:, None]
+                gram = weighted.T @ weighted
+                gram *= rows.max()
+                Z, y, total = gram.T, (rows * y) @ Z, float((rows * y) @ y)
+            sources, outputs = np.divmod(np.maximum(np.arange(p) - (count > 1), 0), count)
+            delta = np.zeros(0)
+            if isinstance(loss, Square | Huber):
+                delta = np.broadcast_to(loss.limits(n)[1], n)
+            A, b = np.zeros((0, p)), np.zeros(0)
+            if region.equality:
+                A, b = np.pad(dense(region.equality.A), [(0, 0), (1, 0)]), region.equality.b
+            columns, factor, ends = self.partition
+            singles = p - sum(block.matrix.shape[0] for block in self.problem.blocks)
+            self.data = data = Data(
+                columns_of(Z), plain(y), total, float(design.spread), floats(delta),
+                np.arange(p), sources, outputs, count,
+                *map(floats, (region.lower, region.upper, A, b)),
+                columns, floats(factor), ends, singles,
+            )  # fmt: skip
+            screen = empty_screen(len(y), p, len(data.Z.values))
+            if total or count > 1 or not data.Z.dense:
+                screen = screen._replace(directions=screen.directions[:1])
+            height = len(data.Z.values) // Z.shape[1]
+            self.state = empty_state(data, n, min(max(height // 16, 6), 24), screen)
+        state, self.rows, self.past = self.state, rows, np.zeros(0)
+        state.rows[:] = state.curvature[:] = rows
+        state.tally["age"] = AGE
+        self.evaluate = float if self.data.total else loss.evaluator(state.z, rows, state.scores)
+
+    def solve(self, weights: Weights, start: Array | None = None, tol: float = 0.0) -> Solution:
+        members, region = weights.size, self.problem.region
+        theta, losses = np.zeros((members, self.last.shape[1])), np.zeros(members)
+        converged = np.zeros(members, bool)
+        starts = self.last[:0] if start is None else np.atleast_2d(start)
+        reached = 0
+        if not self.has_failed:
+            with np.errstate(all="ignore"):
+                reached, is_sound = self.follow(weights, starts, tol, theta, losses)
+            converged[:reached] = is_sound
+        if converged.all():
+            self.last = theta[-1:].copy()
+            is_known = (losses > 1e-4 * self.data.total).all()
+            multipliers = [None] * len(weights.blocks) + [self.state.dual[-5].copy()]
+            multipliers = multipliers if region.equality else None
+            return Solution(theta, converged, losses if is_known else None, None, multipliers)
+        # The problem needs a Hessian, so the next solver gets the rest, and all later batches.
+        self.has_failed, theta[reached:] = True, theta[reached - 1] if reached else self.last
+        theta[reached : len(starts)] = starts[reached:]
+        theta = np.clip(np.where(np.isinf(weights.l1), 0, theta), region.lower, region.upper)
+        return Solution(theta, converged)
+
+    def follow(
+        self, weights: Weights, starts: Array, tol: float, theta: Array, losses: Array
+    ) -> tuple[int, bool]:
+        """Solve members into ``theta`` and ``losses``. Returns how many, and whether they count."""
+        members, region, is_path = len(theta), self.problem.region, len(weights.rows) == 1
+        accuracy = max(tol, ALONE if members == 1 else FROM_START if len(starts) > 1 else ON_PATH)
+        if not np.array_equal(weights.rows[0], self.rows):
+            self.reweigh(weights.rows[0], is_path and members > 10)
+            starts = starts if len(starts) else self.last
+        starts = np.clip(starts, region.lower, region.upper)
+        logs = np.broadcast_to(log_strengths(weights.l1, weights.ridge, *weights.blocks), members)
+        logs = np.append(() if len(starts) else self.past, logs)
+        mixes = extrapolation(logs)[-members:] * is_path
+        linear = np.zeros_like(self.last) if weights.linear is None else weights.linear
+        strengths = weights.blocks[0] if weights.blocks else np.zeros((1, 0))
+        arrays = map(floats, (weights.l1, weights.ridge, linear, strengths, starts, mixes))
+        l1, ridge, linear, strengths, starts, mixes = arrays
+        batch = Batch(
+            l1,
+            ridge,
+            linear,
+            strengths,
+            starts,
+            mixes,
+            theta,
+            losses,
+            float(accuracy),
+            accuracy == ON_PATH,
+        )
+        for first, rows in enumerate(weights.rows):
+            if not np.array_equal(rows, self.rows):
+                self.reweigh(rows, False)
+            tally, end = self.state.tally, members if is_path else first + 1
+            tally["member"], tally["end"] = first, end
+            is_sound = self.run(batch) == STOP
+            if not is_sound or tally["member"][0] < end:
+                return int(tally["member"][0]), is_sound
+        self.past = logs[-3:]
+        return members, True
+
+    def run(self, batch: Batch) -> int:
+        """Answer the kernel's requests until it stops."""
+        data, state, evaluate, loss = self.data, self.state, self.evaluate, self.problem.loss
+        request = descent.advance(data, batch, state, 0.0)
+        advance = unchecked(descent.advance)
+        while request < STOP:
+            value = evaluate()
+            if request == REFRESH and not loss.is_quadratic:
+                parabola = np.abs(state.scores).sum() / data.spread * self.rows / self.rows.sum()
+                curvature = np.fmin(loss.hessian_diagonal(state.z, self.rows), MOST * parabola)
+                state.curvature[:] = curvature + LEAST * np.minimum(
+                    parabola, curvature.mean() or np.inf
+                )
+            request = advance(data, batch, state, value)
+        return request
