@@ -53,18 +53,12 @@ class QuasiNewton(Solver):
     @classmethod
     def is_slow(cls, problem: Subproblem, weights: Weights) -> bool:
         """Whether a solver that keeps a Hessian takes the problem, and that is cheap."""
-        import os
-
-        if os.environ.get("OLD"):
-            return True
         design, loss = problem.design, problem.loss
         if not problem.blocks:
             is_dense = not (design.parts or sparse.issparse(design.Z))
             return isinstance(loss, Square | Huber) or (is_dense and problem.region.is_box)
         is_long = weights.size > 2 and design.size > LARGE
-        return not (is_long or BlockDescent.declines(problem, weights)) and not os.environ.get(
-            "NEW"
-        )
+        return not (is_long or BlockDescent.declines(problem, weights))
 
     def __init__(self, problem: Subproblem) -> None:
         super().__init__(problem)
@@ -146,6 +140,9 @@ class QuasiNewton(Solver):
         if not np.array_equal(weights.rows[0], self.rows):
             self.reweigh(weights.rows[0], is_path and members > 10)
             starts = starts if len(starts) else self.last
+        if self.data.b.any() and len(starts) and not starts[0].any():
+            # The working set must be able to meet the equalities.
+            starts = np.vstack([np.linalg.lstsq(self.data.A, self.data.b)[0], starts[1:]])
         starts = np.clip(starts, region.lower, region.upper)
         logs = np.broadcast_to(log_strengths(weights.l1, weights.ridge, *weights.blocks), members)
         logs = np.append(() if len(starts) else self.past, logs)
