@@ -95,7 +95,10 @@ def _estimated(task: Task, alphas: Array, run: Run, full_model: bool) -> Pilot:
     pairs = zip(objective.parts, objective.split(fit.theta), strict=True)
     found = np.array([_dispersion(part, theta, used) for part, theta in pairs])
     dispersion = float(found[0]) if objective.outputs is None else found
-    return Pilot(dispersion, np.inf if is_full else df, is_full or member < members[-1], n - used)
+    spare = n - used
+    if task.model.loss.of_predictor:
+        spare *= min(map(_evenness, objective.parts, objective.split(fit.theta)))
+    return Pilot(dispersion, np.inf if is_full else df, is_full or member < members[-1], spare)
 
 
 def _has_enough_rows(objective: Objective, theta: Array) -> bool:
@@ -158,6 +161,14 @@ def _by_moments(objective: Objective, theta: Array) -> float:
     """φ from the slopes and curvatures of a loss of the predictor, at one fit."""
     atom, z, rows = objective.problem.loss, objective.design.residuals(theta)[0], objective.rows[0]
     return float(rows @ atom.slope(z) ** 2 / (rows @ atom.curvature(z)))
+
+
+def _evenness(objective: Objective, theta: Array) -> float:
+    """The share of the rows that those moments rest on in effect, where a few hold large counts."""
+    each = objective.rows[0] * objective.problem.loss.curvature(
+        objective.design.residuals(theta)[0]
+    )
+    return float(each.mean() ** 2 / np.mean(each**2))
 
 
 def _at_residuals(objective: Objective, theta: Array, used: float) -> float:
