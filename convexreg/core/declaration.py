@@ -218,6 +218,8 @@ _IMMUTABLE = (float, int, str, type(None), Declaration)
 
 def _frozen(value: Any) -> Any:
     """A private copy of what the caller might change later."""
+    if isinstance(value, Declaration):
+        return value
     value = keyed(as_pandas(value))
     if isinstance(value, Mapping):
         return {key: _frozen(entry) for key, entry in value.items()}

@@ -132,11 +132,11 @@ class VaryingCoefficient(Aligned, RegressorMixin, Estimator):
         model, design = self._declare(expansion), expansion.frame(data.X, data.index)
         criterion = self.criterion or ("cv" if asks_for_folds(self.cv, groups) else DEFAULT)
         rows, size = np.count_nonzero(data.weights), expansion.splines.size
-        if criterion != "cv" and rows <= size * data.p:
+        if criterion not in ("cv", DEFAULT) and rows <= size * data.p:
             raise ValueError(
                 f"X has too few rows: {rows}, for {data.p} functions of {size} parameters each. "
-                f"The criterion needs more than {size * data.p}: pass cv, or fewer "
-                "covariates or knots."
+                f"This criterion needs more than {size * data.p}: take the default one, cv, or "
+                "fewer covariates or knots."
             )
         shared = "cv", "tol", "solver", "algorithm", "n_jobs", "random_state"
         self.tuning_ = tune(

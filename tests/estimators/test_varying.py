@@ -215,7 +215,7 @@ def test_copies_and_grid_search(fitted):
         (lambda X: X.assign(u=np.round(3 * X.u)), {}, "4 distinct values"),
         (lambda X: X.assign(c=7 - 2 * X.u), {}, r"\['c'\] repeat the index 'u'"),
         (lambda X: X.assign(b=7.3), {}, r"\['b'\] are constant"),
-        (lambda X: X[:20], {}, "too few rows: 20"),
+        (lambda X: X[:20], {"criterion": "bic"}, "too few rows: 20"),
         (lambda X: X[["u"]], {}, "needs a covariate"),
         (lambda X: X.assign(a=np.nan), {}, r"NaN or infinity in \['a'\]"),
         (lambda X: X, {"index": "v"}, "index must be a column"),
