@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
 
 from convexreg.atoms.envelope import INTERPRETED, Compiled
 from convexreg.core.types import Array, Expression, Matrix
@@ -83,6 +84,10 @@ class Atom:
     def loss(self, residuals: Array, slopes: Array, weights: Array) -> Array:
         """`total` as a loss, which may depend on the slopes too."""
         return self.total(residuals, weights)
+
+    def lifted(self) -> tuple[Atom, Matrix, Array]:
+        """If `loss` is its own: that as an atom of the residuals and of ``matrix @ slopes + b``."""
+        raise NotImplementedError
 
     def for_slopes(self, factors: Array) -> Self:
         """The same loss, where the slopes are divided by these factors."""
@@ -163,6 +168,10 @@ class Atom:
     def per_row(self, weights: Array) -> Array:
         """For each row of z, the weight that applies to it."""
         return weights
+
+    def summands(self, rows: Array, weights: Array) -> list[tuple[Atom, Matrix, Array]]:
+        """As a loss on some rows, of these weights: plain atoms, each of a matrix times their z."""
+        return [(self.take(rows), sparse.eye_array(len(rows), format="csr"), weights)]
 
     def count(self, size: int) -> int:
         """The number of terms that it sums over so many rows."""

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
 
+from convexreg.atoms.base import Atom
 from convexreg.atoms.clipped import Clipped
-from convexreg.core.types import Array, Expression
+from convexreg.core.types import Array, Expression, Matrix
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,13 @@ class Check(Clipped):
         order = np.argsort(z)
         shares = np.cumsum(weights[order])
         return z[order[np.searchsorted(shares, np.multiply(self.taus, shares[-1]))]]
+
+    def summands(self, rows: Array, weights: Array) -> list[tuple[Atom, Matrix, Array]]:
+        n, factors = len(rows), self.factors or [1.0] * len(self.taus)
+        return [
+            (Check((tau,)), sparse.eye_array(n, self.count(n), k=k * n, format="csr"), f * weights)
+            for k, (tau, f) in enumerate(zip(self.taus, factors, strict=True))
+        ]
 
     def count(self, size: int) -> int:
         return size * len(self.taus)

@@ -5,12 +5,14 @@ from math import inf
 
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
 
 from convexreg.atoms import isotonic
+from convexreg.atoms.absolute import Abs
 from convexreg.atoms.base import ROUNDING, Atom
 from convexreg.atoms.envelope import PAIRWISE, Compiled, Envelope
 from convexreg.core.elementary import ordered
-from convexreg.core.types import Array, Expression
+from convexreg.core.types import Array, Expression, Matrix
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,10 @@ class Pairwise(Atom):
         through = np.cumsum(ordered)
         scores[order] = 2 * ordered * (2 * through - ordered - through[-1])
         return scores
+
+    def summands(self, rows: Array, weights: Array) -> list[tuple[Atom, Matrix, Array]]:
+        (first, second), eye = np.triu_indices(len(rows), 1), sparse.eye_array(len(rows)).tocsr()
+        return [(Abs(), eye[first] - eye[second], 2 * weights[first] * weights[second])]
 
     def count(self, size: int) -> int:
         return size * (size - 1) // 2

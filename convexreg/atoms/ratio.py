@@ -23,6 +23,9 @@ class Ratio(Atom):
     def loss(self, residuals: Array, slopes: Array, weights: Array) -> Array:
         return np.vecdot(residuals**2 / (2 * (self.offset + slopes @ self.matrix.T)), weights)
 
+    def lifted(self) -> tuple[Atom, Array, Array]:
+        return Quotient(), self.matrix, np.broadcast_to(self.offset, len(self.matrix))
+
     def for_slopes(self, factors: Array) -> Self:
         return replace(self, matrix=scale_columns(self.matrix, factors))
 

@@ -5,12 +5,13 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
 
 from convexreg.atoms import proximal
 from convexreg.atoms.base import Atom
 from convexreg.atoms.check import Check
 from convexreg.atoms.envelope import CLIPPED, INTERPRETED, Compiled
-from convexreg.core.types import Array, Expression
+from convexreg.core.types import Array, Expression, Matrix
 
 
 class Stacked(Atom):
@@ -61,6 +62,15 @@ class Stacked(Atom):
     def dual_guess(self, z: Array, weights: Array, proposal: Array | None) -> Array:
         return np.concatenate(self._each("dual_guess", z, weights, proposal))
 
+    def summands(self, rows: Array, weights: Array) -> list[tuple[Atom, Matrix, Array]]:
+        eye = sparse.eye_array(len(rows), format="csr")
+        places = (np.flatnonzero(rows // self.height == k) for k in range(len(self.parts)))
+        return [
+            (part.take(rows[own] % self.height), eye[own], weights[own])
+            for part, own in zip(self.parts, places, strict=True)
+            if len(own)
+        ]
+
     def compiled(self, size: int) -> Compiled:
         """Clipped lines differ only in their limits, which one compiled map takes row by row."""
         maps = [part.compiled(self.height) for part in self.parts]
@@ -85,12 +95,3 @@ class Stacked(Atom):
     @property
     def has_prox(self) -> bool:
         return all(part.has_prox for part in self.parts)
-
-
-def pieces(atom: Atom, rows: Array) -> list[tuple[Atom, Array]]:
-    """An atom on some rows as plain atoms, with the places among those rows that each acts on."""
-    if not isinstance(atom, Stacked):
-        return [(atom.take(rows), np.arange(len(rows)))]
-    places = (np.flatnonzero(rows // atom.height == k) for k in range(len(atom.parts)))
-    pairs = zip(atom.parts, places, strict=True)
-    return [(part.take(rows[own] % atom.height), own) for part, own in pairs if len(own)]

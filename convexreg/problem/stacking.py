@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from convexreg.atoms.stacked import pieces
 from convexreg.core.matrices import dense
 from convexreg.core.types import Array, Matrix
 from convexreg.problem.subproblem import Block, Design, Linear, Region, Subproblem, Weights
@@ -127,7 +126,7 @@ def apart(problem: Subproblem) -> list[Output] | None:
             np.ascontiguousarray(b[1 + k :: count]) for b in (region.lower, region.upper)
         )
         feasible = Region(lower, upper, sides.get("Zero"), sides.get("NonPositive"))
-        ((loss, _),) = pieces(problem.loss, np.arange(k * n, (k + 1) * n))
+        ((loss, *_),) = problem.loss.summands(np.arange(k * n, (k + 1) * n), np.ones(n))
         penalties = tuple(block for block in own[: len(problem.blocks)] if block.matrix.shape[0])
         subproblem = Subproblem(part, loss, penalties, feasible)
         outputs.append(Output(subproblem, tuple(entries[: len(problem.blocks)]), tuple(rows)))

@@ -11,8 +11,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from convexreg.atoms import Abs, Atom, Norms, Ratio, Square
-from convexreg.atoms.ratio import Quotient
+from convexreg.atoms import Abs, Atom, Norms, Square
 from convexreg.core.types import Array, Expression
 from convexreg.problem.subproblem import Subproblem, Weights, finite
 
@@ -46,9 +45,9 @@ def formulate(
     """
     region, loss, levels = problem.region, problem.loss, problem.design.levels
     residual = residuals(problem, intercept, coef)
-    if isinstance(loss, Ratio):
-        residual = cp.hstack([residual, loss.offset + loss.matrix @ coef])
-        loss = Quotient()
+    if loss.has("lifted"):
+        loss, matrix, offset = loss.lifted()
+        residual = cp.hstack([residual, offset + matrix @ coef])
     pieces = [
         express(loss, residual, weights.rows[0]),
         express(Abs(), coef, weights.l1[0, levels:]),

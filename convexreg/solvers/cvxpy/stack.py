@@ -7,9 +7,7 @@ The first rows are then those that tie the fitted values to θ, and otherwise th
 import numpy as np
 from scipy import sparse
 
-from convexreg.atoms import Abs, Atom, Check, NonPositive, Pairwise, Ratio, Square, Zero
-from convexreg.atoms.ratio import Quotient
-from convexreg.atoms.stacked import Stacked, pieces
+from convexreg.atoms import Abs, Atom, NonPositive, Square, Zero
 from convexreg.core.matrices import dense
 from convexreg.core.types import Array, Matrix
 from convexreg.problem.subproblem import Subproblem, Weights
@@ -24,9 +22,10 @@ class Stack:
     def __init__(self, problem: Subproblem, rows: Array) -> None:
         self.problem, self.rows = problem, rows
         design, region = problem.design, problem.region
-        repeats = design.levels > 1 or isinstance(problem.loss, Pairwise)
         #: The data's rows that the loss acts on.
         self.kept = np.flatnonzero((rows > 0) | problem.loss.is_opaque)
+        self.summands = problem.loss.summands(self.kept, rows[self.kept])
+        repeats = problem.loss.count(len(rows)) != len(rows)
         self.width = design.size + repeats * len(self.kept)
         #: The entries of θ whose column of Z is zero in every row that counts.
         self.unseen = np.append(np.zeros(design.levels, bool), (rows @ abs(design.Z))[1:] == 0)
@@ -74,41 +73,35 @@ class Stack:
             count = design.size + 1
             weighted = np.sqrt(count * weights)[:, None] * np.column_stack([Z, y])
             factor = np.asarray(np.linalg.qr(weighted, "r"))
-            Z, y, weights = factor[:, :-1], factor[:, -1], np.full(count, 1 / count)
+            return [Term(loss, self.add(-factor[:, :-1], factor[:, -1]), np.full(count, 1 / count))]
+        if loss.has("lifted"):
+            atom, matrix, offset = loss.lifted()
+            rows = np.append(self.add(-Z, y), self.add(matrix[kept], offset[kept], 1))
+            return [Term(atom, rows, weights)]
         if loss.is_opaque:
             # The function may hold a number for each row, so those without weight stay, as zeros.
             Z, y = Z * (weights > 0)[:, None], y * (weights > 0)
-        rows = self.add(-Z, y)
-        if isinstance(loss, Ratio):
-            offset = np.broadcast_to(loss.offset, len(self.rows))
-            rows = np.append(rows, self.add(loss.matrix[kept], offset[kept], 1))
-            return [Term(Quotient(), rows, weights)]
-        if isinstance(loss, Stacked):
-            return [Term(atom, rows[own], weights[own]) for atom, own in pieces(loss, kept)]
-        return [Term(loss.take(kept), rows, weights)]
+        return self.add_summands(-Z, y)
+
+    def add_summands(self, matrix: Matrix, offset: Array) -> list[Term]:
+        """The loss, given its residuals as rows."""
+        return [
+            Term(atom, self.add(picks @ matrix, picks @ offset), weights)
+            for atom, picks, weights in self.summands
+        ]
 
     def add_repeated_loss(self) -> list[Term]:
-        design, loss, kept = self.problem.design, self.problem.loss, self.kept
-        y, weights = design.y[kept], self.rows[kept]
+        design, kept = self.problem.design, self.kept
         # A row far out in X has its fitted value in larger units.
         reach = dense(abs(design.Z[kept]).max(axis=1)).ravel()
         self.units = np.maximum(reach / HORIZON, 1)
         fitted = sparse.diags_array(self.units, format="csr")
         link = sparse.hstack([sparse.coo_array(-design.Z[kept][:, 1:]), fitted])
         self.require(Zero(), self.add(link, 0.0, design.levels))
-        if isinstance(loss, Check):
-            terms = []
-            for level, tau in enumerate(loss.taus):
-                shift = (np.ones(len(y)), (np.arange(len(y)), np.full(len(y), level)))
-                matrix = sparse.hstack(
-                    [sparse.coo_array(shift, shape=(len(y), design.size)), fitted]
-                )
-                factor = loss.factors[level] if loss.factors else 1.0
-                terms.append(Term(Check((tau,)), self.add(-matrix, y), factor * weights))
-            return terms
-        first, second = np.triu_indices(len(y), 1)
-        rows = self.add(fitted[second] - fitted[first], y[first] - y[second], design.size)
-        return [Term(Abs(), rows, 2 * weights[first] * weights[second])]
+        levels, ones = np.ones((design.levels, 1)), np.ones((len(kept), 1))
+        shifts = sparse.kron(sparse.eye_array(design.levels, design.size), ones)
+        matrix = sparse.hstack([shifts, sparse.kron(levels, fitted)], format="csr")
+        return self.add_summands(-matrix, np.tile(design.y[kept], design.levels))
 
     def program(self, weights: Weights) -> Program:
         """The program of a batch of one."""
@@ -150,8 +143,7 @@ class Stack:
         if loss.is_quadratic:
             return self.rows * design.residuals(theta[None])[0]
         found = np.zeros((design.levels, len(self.rows)))
-        if design.levels > 1:
-            found[:, self.kept] = [duals[term.rows] for term in self.loss]
-            return found
-        found[0, self.kept] = duals[: len(self.kept)]
-        return found[0]
+        pairs = zip(self.loss, self.summands, strict=True)
+        each = [duals[term.rows[: picks.shape[0]]] @ picks for term, (_, picks, _) in pairs]
+        found[:, self.kept] = np.sum(each, axis=0).reshape(design.levels, -1)
+        return found if design.levels > 1 else found[0]
