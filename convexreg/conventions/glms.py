@@ -22,6 +22,7 @@ from convexreg.terms.base import Loss
 from convexreg.terms.constraints import Bounds, Inequality
 from convexreg.terms.likelihoods import Gamma, Hinge, Logistic, NegativeBinomial, Poisson, Tweedie
 from convexreg.terms.losses import Squared
+from convexreg.terms.multinomial import Multinomial
 from convexreg.terms.penalties import L1, Ridge
 
 CLASSIFIERS = "LogisticRegression", "LogisticRegressionCV", "LinearSVC"
@@ -52,7 +53,9 @@ def constant_of(estimator: Any) -> float | None:
 
 def classifier(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Model:
     """The model of one of `CLASSIFIERS`. They sum the loss over the weighted rows."""
-    data, name = check_data(X, y, sample_weight, read=Hinge().read), type(estimator).__name__
+    name = type(estimator).__name__
+    reader = Hinge() if name == "LinearSVC" else Multinomial()
+    data = check_data(X, y, sample_weight, read=reader.read)
     assert data.classes is not None
     rows = row_weights(sample_weight, data)
     if estimator.class_weight is not None:
@@ -61,7 +64,7 @@ def classifier(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Model:
             estimator.class_weight, classes=data.classes, y=labels, sample_weight=rows
         )
         rows = each[kinds] * (1 if rows is None else rows)
-    loss: Loss = Logistic()
+    loss: Loss = Logistic() if len(data.classes) == 2 else Multinomial()
     if name == "LinearSVC":
         choose(estimator.multi_class, "multi_class", {"ovr": None})
         loss = Hinge(squared=estimator.loss == "squared_hinge")

@@ -10,6 +10,7 @@ from convexreg import conventions
 from convexreg.conventions.arguments import fitted, library_of
 from convexreg.conventions.glms import constant_of
 from convexreg.core.data import check_data
+from convexreg.core.frames import as_pandas
 from convexreg.core.matrices import dense
 from convexreg.verification.verb import verify
 from convexreg.verification.verdict import Verdict
@@ -28,8 +29,9 @@ def audit(estimator: Any, X: Any, y: Any, *, tol: float = 1e-6, **arguments: Any
     Parameters
     ----------
     estimator
-        A linear regressor or binary classifier of scikit-learn, skglm, glum or asgl, or the results
-        of a statsmodels fit. Any object or setting whose objective is not known is refused.
+        A linear regressor or binary classifier of scikit-learn, skglm, glum or asgl, a multinomial
+        ``LogisticRegression``, or the results of a statsmodels fit. Any object or setting whose
+        objective is not known is refused.
     X, y
         The data that it was fitted on. For statsmodels, X may lack the constant column.
     tol
@@ -69,10 +71,11 @@ def audit(estimator: Any, X: Any, y: Any, *, tol: float = 1e-6, **arguments: Any
         )
     reader, offset = _READERS[library], arguments.pop("offset", None) if library == "glum" else None
     _check_arguments(reader, name, arguments)
-    if library == "sklearn" and len(np.atleast_2d(getattr(estimator, "coef_", 0))) > 1:
+    is_matrix = library == "sklearn" and len(np.atleast_2d(getattr(estimator, "coef_", 0))) > 1
+    if is_matrix and not name.startswith("LogisticRegression"):
         raise ValueError(f"{name} has several rows of coefficients, and audit takes one response.")
     model = reader(estimator, X, y, **arguments)
-    coef = np.ravel(fitted(estimator, "coef_"))
+    coef = np.transpose(estimator.coef_) if is_matrix else np.ravel(fitted(estimator, "coef_"))
     data = check_data(X, y if isinstance(y, str) else np.zeros(len(y)))
     if len(coef) != data.p:
         raise ValueError(f"{name} has {len(coef)} coefficients, but X has {data.p} columns.")
@@ -102,6 +105,11 @@ def _check_arguments(reader: Any, name: str, arguments: dict[str, Any]) -> None:
 
 def _exog(source: Any, X: Any, y: Any) -> pd.DataFrame:
     """A statsmodels model's own design, once it is seen to be X, with or without a constant."""
+    if isinstance(y, str):
+        # Its own formula has made its design, perhaps in another order than ours would.
+        if y != getattr(source, "formula", None) or not source.data.frame.equals(as_pandas(X)):
+            raise ValueError("These results were not fitted by this formula on this table.")
+        return pd.DataFrame(source.exog, columns=source.exog_names)
     if np.ndim(y) == 2 and np.shape(y)[1] == 2:
         # Successes and failures.
         y = np.asarray(y)[:, 0] / np.sum(np.asarray(y), axis=1)

@@ -137,6 +137,9 @@ def read_claim(task: Task, coef: Any, intercept: Any, decimals: int | None) -> C
                 intercept = coef.pop(name)
     elif len(data.shape) > 1:
         check_matrix(coef, data.shape)
+    elif np.shape(coef) == (1, data.p):
+        # As a binary classifier of scikit-learn holds it.
+        coef = np.ravel(coef)
     elif np.size(coef) == data.p + 1:
         raise ValueError(
             f"coef has {data.p + 1} entries, but X has {data.p} columns. If the first is the "

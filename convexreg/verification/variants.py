@@ -107,7 +107,7 @@ def _penalised_intercept(objective: Objective, claim: Claim) -> Variant:
     model, data, units = objective.model, objective.data, objective.units * objective.scaling.scale
     stack = sparse.hstack if sparse.issparse(data.X) else np.hstack
     X = stack([scale_columns(data.X, 1 / units), np.ones((data.n, 1))])
-    wider = Data(sparse.csc_array(X) if sparse.issparse(X) else X, data.y, data.weights)
+    wider = replace(data, X=sparse.csc_array(X) if sparse.issparse(X) else X, names=None)
     constraints = tuple(_wider_constraint(each, data, units) for each in model.constraints)
     model = model.with_penalties(_wider_penalty(part, data, units) for part in model.penalties)
     is_open = claim.intercept is None

@@ -83,7 +83,8 @@ def verify(
         zero, nonzero = _wrong_support(task, claim, better)
     if found.status in ("improvable", "infeasible") and not found.is_saddle:
         # The caller may change the arrays before the reason is read.
-        data = replace(task.data.take(np.arange(task.data.n)), index=task.data.index)
+        # Nor does the formula rule the nearby problems, which may lack its intercept.
+        data = replace(task.data.take(np.arange(task.data.n)), index=task.data.index, formula=None)
         diagnosis = partial(diagnose, task.model, data, claim, tol)
     return Verdict(
         found.status, value, found.gap, better, zero, nonzero, found.broken, task.model, diagnosis
