@@ -14,7 +14,6 @@ from convexreg.inference.outputs import Estimates, along_scores
 from convexreg.inference.result import Aliases
 from convexreg.inference.sandwich import ALIASED, Unidentified, sandwich_at
 from convexreg.results import Fit
-from convexreg.terms.losses import Squared
 
 #: A normal kernel with the variance of Hall and Sheather's window, as a share of quantreg's.
 #: quantreg's own is so wide that its 95% intervals cover 99% at 200 rows.
@@ -66,17 +65,20 @@ class Analysis:
         return np.append(self.fit.intercept, self.fit.coef)
 
     def default_cov_type(self, is_penalised: bool) -> str:
-        """Without a penalty, what other packages report; with one, the most cautious there is."""
+        """The one whose intervals hold best in small samples."""
         if self.clusters is not None:
             return "HC1"
+        if self.s_residuals is not None:
+            return "HC0"
         loss, data = self.objective.model.loss, self.objective.data
         is_unweighted = self.count == 1 and np.ptp(data.weights) == 0
-        if is_penalised and loss.dispersion and data.kinds is not None and is_unweighted:
+        if loss.dispersion and data.kinds is not None and is_unweighted:
             # The mean of a label fixes its variance, which a few rows without an event would hide.
             return "classical"
-        if is_penalised or isinstance(loss, Squared):
-            return "HC3" if self.derivatives.has_leverage else "HC1"
-        return "HC0"
+        if self.derivatives.has_leverage:
+            return "HC3"
+        # Without a penalty, a kernel's estimate of a density errs on the wide side as it is.
+        return "HC1" if is_penalised else "HC0"
 
     def solve(self, cov_type: str, allows_aliases: bool, by_rows: bool = False) -> Estimates:
         """With ``by_rows``, the root has a row for each row or group of the data."""

@@ -66,9 +66,9 @@ def infer(
     cov_type
         ``"HC0"``, ``"HC1"`` and ``"HC3"`` allow for unequal variances, and ``"classical"`` does
         not: under a likelihood it is the inverse information, with weights as counts. The default
-        is ``"HC1"`` with ``groups``, ``"HC3"`` under squares, and otherwise ``"HC0"``. Under a
-        penalty it is ``"classical"`` for unweighted labels or survival times, ``"HC3"`` for other
-        smooth losses, and ``"HC1"`` for the rest.
+        is ``"HC1"`` with ``groups``, ``"classical"`` for unweighted labels or survival times, and
+        ``"HC3"`` for other smooth losses. For the rest it is ``"HC0"``, or ``"HC1"`` under a
+        penalty. The unpenalised MM fit has robustbase's ``"HC0"``.
     groups
         A label for each row. Rows with one label may depend on each other, and share a fold.
     **options

@@ -90,7 +90,7 @@ COLUMN_COV = 0.1 * linalg.toeplitz([1, 0.5, 0, 0])
     ids=lambda each: type(each).__name__,
 )
 def test_the_sandwich_matches_differences_of_the_loss(loss, value):
-    result = cr.infer(cr.Model(loss), X, Y)
+    result = cr.infer(cr.Model(loss), X, Y, cov_type="HC0")
     truth = numerical_sandwich(lambda t: value(Y - A @ t, t[1:]), result.estimates)
     assert_allclose(result.cov, truth, rtol=1e-4, atol=1e-7)
 

@@ -31,7 +31,7 @@ def test_a_users_loss_has_its_sandwich_and_no_classical_errors():
         def expression(self, y, eta):
             return cp.exp(-cp.multiply(y, eta))
 
-    result, signs = cr.infer(cr.Model(Boosting()), X, LABELS), 2 * LABELS - 1
+    result, signs = cr.infer(cr.Model(Boosting()), X, LABELS, cov_type="HC0"), 2 * LABELS - 1
     truth = numerical_sandwich(lambda t: np.exp(-signs * (t[0] + X @ t[1:])), result.estimates)
     assert_allclose(result.cov, truth, rtol=1e-4, atol=1e-7)
     with pytest.raises(ValueError, match='no "classical"'):

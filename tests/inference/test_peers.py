@@ -98,11 +98,13 @@ def test_hubers_classical_errors_match_statsmodels():
 def test_the_gamma_sandwich_matches_statsmodels():
     family = sm.families.Gamma(sm.families.links.Log())
     peer = smf.glm(VOLUME, TREES, family=family).fit(cov_type="HC0", method="newton", tol=1e-12)
-    assert_allclose(cr.infer(GAMMA, TREES, VOLUME).cov, peer.cov_params(), rtol=1e-6)
+    assert_allclose(
+        cr.infer(GAMMA, TREES, VOLUME, cov_type="HC0").cov, peer.cov_params(), rtol=1e-6
+    )
 
 
 def test_probabilities_and_expected_counts_match_statsmodels():
-    peer = smf.glm(LOW, BIRTHS, family=sm.families.Binomial()).fit(cov_type="HC0", tol=1e-13)
+    peer = smf.glm(LOW, BIRTHS, family=sm.families.Binomial()).fit(tol=1e-13)
     result = cr.infer(LOGISTIC, BIRTHS, LOW)
     truth = np.c_[peer.params, peer.bse, peer.conf_int(), peer.pvalues]
     assert_allclose(result.table, truth, rtol=1e-6)
