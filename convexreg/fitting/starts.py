@@ -24,6 +24,8 @@ from convexreg.terms.nonconvex import NonconvexPenalty
 
 #: Continuation lowers the strength by this factor at a time, in at most so many stages.
 LADDER, STAGES = 0.8, 20
+#: With at most so many columns, it goes on below the strength and returns.
+FEW = 100
 #: A difference also starts from the fits under its convex part at these multiples of its strength.
 MULTIPLES = 2.0 ** np.array([2, 1, -1, -2, -3, -5, -7])
 TRIAL_STEPS = 2
@@ -204,7 +206,14 @@ def _continuation(loop: Loop, strengths: Array, concave: Array) -> list[Array]:
         return []
     top, theta = entry[0], None
     stages = min(STAGES, int(np.ceil(np.log(top) / -np.log(LADDER))) + 1)
-    for factor in np.geomspace(top, 1, stages + 1)[1:-1]:
+    factors = np.geomspace(top, 1, stages + 1)
+    if objective.data.p <= FEW:
+        # A path also searches upwards from weaker penalties, which with few columns costs little.
+        around = np.append(factors, LADDER ** np.arange(1, STAGES // 2))[:, None]
+        found = concave_path_starts(loop, np.where(concave, around, 1.0) * strengths)
+        if found is not None:
+            return [found[[stages]]]
+    for factor in factors[1:-1]:
         stage = np.where(concave, factor, 1.0) * strengths
         theta = loop.tangent.opening(None, stage).theta if theta is None else theta
         for _ in range(2):
