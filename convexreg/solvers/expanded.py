@@ -38,6 +38,21 @@ class Expanded(Solver):
                 wide, None if hint is None else expansion.widen(hint[: wide.size]), tol
             )
             points = np.broadcast_to(found.theta, (members.size, expansion.size))
+            if expansion.size > theta.shape[1] + expansion.moves_intercept:
+                points = with_exact_zeros(expansion.problem, wide, points)
             theta[run], converged[run] = expansion.narrow(points, members), found.converged
             first = run.stop
         return Solution(theta, converged)
+
+
+def with_exact_zeros(problem: Subproblem, weights: Weights, points: Array) -> Array:
+    """The points with zeros for their tiny entries, wherever the objective is no higher for that.
+
+    A kink that ties a slope to a term's own variable leaves the solver's error in both.
+    """
+    zeroed = points * (np.abs(points) > 1e-9 * problem.design.spread) + 0.0
+    before, after = (problem.objective(each, weights) for each in (points, zeroed))
+    is_kept = (after <= before + 1e-12 * np.abs(before)) & problem.region.contains(
+        zeroed, problem.design
+    )
+    return np.where(is_kept[:, None], zeroed, points)

@@ -308,3 +308,20 @@ class Summed(cr.ConvexLoss):
 def test_a_term_that_cannot_work_is_refused_with_the_reason(make, reason):
     with pytest.raises(ValueError, match=reason):
         make()
+
+
+class RoundaboutLasso(cr.ConvexPenalty):
+    def expression(self, coef):
+        bound = cp.Variable(coef.shape, nonneg=True)
+        return self.alpha * cp.sum(bound + 2 * cp.pos(cp.abs(coef) - bound))
+
+
+@pytest.mark.parametrize("alpha", [0.02, 0.3, 10.0])
+def test_a_penalty_with_variables_of_its_own_has_exact_zeros(alpha):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 12)).cumsum(axis=1)
+    y = X[:, 3] - X[:, 8] + rng.normal(size=60)
+    ours, lasso = (
+        cr.fit(cr.Model(cr.Squared(), penalty(alpha)), X, y) for penalty in (RoundaboutLasso, cr.L1)
+    )
+    assert ours.selected == lasso.selected
