@@ -30,6 +30,13 @@ def _side_by_side(*columns: pd.Series) -> pd.DataFrame:
 
 #: What a formula may call, beside formulaic's transforms and ``np``.
 _FUNCTIONS = {"sqrt": np.sqrt, "Surv": _side_by_side, "cbind": _side_by_side}
+#: What to write in the place of some functions of R.
+_ADVICE = {
+    "offset": ". Pass offset= to the verb.",
+    "strata": ". Give the loss as Cox(strata=...).",
+    "cluster": ". Pass groups= to the verb.",
+    "factor": ". Write C(...).",
+}
 
 
 @dataclass(eq=False)
@@ -221,4 +228,7 @@ def _named_errors(text: str, kinds: Any = (FormulaicError, SyntaxError)) -> Iter
         with np.errstate(all="ignore"):
             yield
     except kinds as error:
-        raise ValueError(f"{text!r} cannot be read as a formula on this table: {error}") from None
+        advice = _ADVICE.get(getattr(error, "name", ""), "")
+        raise ValueError(
+            f"{text!r} cannot be read as a formula on this table: {error}{advice}"
+        ) from None

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from convexreg.core.data import check_design, check_names, names_of
 from convexreg.core.declaration import changed
-from convexreg.core.formulas import Formula
+from convexreg.core.formulas import Formula, read_formula
 from convexreg.core.frames import check_aligned, index_of
 from convexreg.core.types import Matrix
 
@@ -18,7 +18,11 @@ class Aligned:
     """Goes before the mixin of scikit-learn whose score it checks the rows of."""
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """R², or the accuracy. As in `fit`, rows that are labelled must be in one order."""
+        """R², the accuracy, or under `Cox` the concordance index.
+
+        As in `fit`, y may be a formula, and rows that are labelled must be in one order.
+        """
+        y = read_formula(y, X)[2] if isinstance(y, str) else y
         rows = index_of(y) if index_of(X) is None else index_of(X)
         check_aligned(index_of(y), rows, "y")
         check_aligned(index_of(sample_weight), rows, "sample_weight")

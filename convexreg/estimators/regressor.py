@@ -8,7 +8,7 @@ from sklearn.metrics import d2_pinball_score, r2_score
 from convexreg.core.frames import check_aligned, index_of
 from convexreg.core.types import Array
 from convexreg.estimators.base import Aligned, Estimator
-from convexreg.model import Model
+from convexreg.model import Model, read_data
 from convexreg.results import Tuning
 from convexreg.terms.expressed import Expectile
 from convexreg.verbs.solving import fit
@@ -105,9 +105,12 @@ class Regressor(Aligned, RegressorMixin, ModelEstimator):
 
     def _score(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
         predicted, outputs = self.predict(X, offset), self.fit_.outputs
+        if hasattr(loss := self.fit_.model.loss, "score"):
+            rows = read_data(Model(type(loss)()), predicted[:, None], y, sample_weight)
+            return loss.score(rows, predicted)
         if outputs is None or outputs.name != "level":
             return float(r2_score(y, predicted, sample_weight=sample_weight))
-        if isinstance(self.fit_.model.loss, Expectile):
+        if isinstance(loss, Expectile):
             raise ValueError("score does not apply to Expectile at several levels: give a scorer.")
         each = (
             d2_pinball_score(y, column, sample_weight=sample_weight, alpha=tau)

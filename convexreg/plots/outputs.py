@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from convexreg.core.arguments import as_vector
 from convexreg.core.data import check_rows
+from convexreg.core.formulas import read_formula
 from convexreg.core.frames import as_pandas
 from convexreg.core.labels import column_labels
 from convexreg.core.matrices import dense
@@ -32,7 +33,7 @@ def fan(
     fit
         A `Fit` or a `Tuning` of a loss with several levels.
     X, y
-        Rows as `Fit.predict` takes them, and their response if the points are to be drawn.
+        Rows as `Fit.predict` takes them, and their response or formula if the points are wanted.
     along
         The name or position of the column. What a formula makes of it, such as a spline, follows
         it, and the quantiles are averaged over the other columns.
@@ -65,6 +66,7 @@ def fan(
     curves = fit.predict(grid, offset=0).reshape(POINTS, len(some), -1).mean(axis=1)
     curves, taus, ax = curves[:, order], taus[order], axes(ax)
     if y is not None:
+        y = read_formula(y, table)[2] if isinstance(y, str) else y
         values = as_vector(y, len(x), "y", "row of X")
         ax.scatter(x, values, 8, color=GREY, alpha=0.6, linewidths=0, rasterized=len(x) > 5000)
     for low, high in zip(curves.T[: len(taus) // 2], curves.T[::-1], strict=False):

@@ -8,6 +8,7 @@ import pandas as pd
 from convexreg.atoms import Atom
 from convexreg.atoms.partial_likelihood import PartialLikelihood
 from convexreg.core.arguments import check_choice
+from convexreg.core.concordance import concordance
 from convexreg.core.data import Data
 from convexreg.core.frames import as_pandas
 from convexreg.core.types import Array, Matrix
@@ -91,6 +92,11 @@ class Cox(GeneralizedLoss):
         """Martingale residuals: each row's events less those that the fit expects of it."""
         weights = np.maximum(weights, 1e-100)
         return self.atom_on(weights).gradient(-eta, weights) / weights
+
+    def score(self, data: Data, predicted: Array) -> float:
+        """Harrell's concordance index, over all strata together."""
+        time, event = data.observed.T
+        return concordance(time, event, predicted, data.weights)
 
     def recession(self, atom: Atom) -> tuple[Matrix, Array]:
         assert isinstance(atom, PartialLikelihood)

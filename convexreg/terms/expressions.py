@@ -21,8 +21,9 @@ def checked(term: Any, shape: tuple[int, ...], needs: str, *given: Any, **more: 
         raise ValueError(f"{name} must return a CVXPY expression with {needs}.")
     if term.convex and not expression.is_convex():
         raise ValueError(
-            f"{name} is not convex by CVXPY's rules. Write a non-convex term as a NonconvexLoss, "
-            "a NonconvexPenalty, a ConcaveLoss or a ConcavePenalty."
+            f"{name} is not convex by CVXPY's rules. If the function is convex, rewrite it with "
+            "CVXPY's atoms: a root of a sum of squares as cp.norm, say. Write a non-convex term as "
+            "a NonconvexLoss, a NonconvexPenalty, a ConcaveLoss or a ConcavePenalty."
         )
     if any(v.attributes["boolean"] or v.attributes["integer"] for v in expression.variables()):
         raise ValueError(f"{name} has an integer variable, and so is not convex.")
