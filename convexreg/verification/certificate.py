@@ -92,6 +92,8 @@ def _candidates(
     proposals = [None if solution.duals is None else solution.duals.ravel()]
     proposals += solution.multipliers or [None for _ in dual.blocks]
     yield (duals := dual.guess(proposals))
+    if solution.multipliers and problem.loss.is_smooth and problem.loss.has("curvature"):
+        yield dual.balanced(duals)
     if not AugmentedLagrangian.declines(problem, weights):
         with suppress(SolveError):
             yield from AugmentedLagrangian(problem).repair(weights, dual.theta, duals)

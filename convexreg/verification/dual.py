@@ -11,8 +11,10 @@ that it sums.
 """
 
 import numpy as np
+from scipy.sparse.linalg import lsmr
 
 from convexreg.atoms.base import ROUNDING
+from convexreg.core.matrices import scale_rows
 from convexreg.core.types import Array
 from convexreg.problem.subproblem import Subproblem, Weights, finite
 
@@ -65,6 +67,17 @@ class Dual:
                 duals[k] = block.function.dual_guess(
                     self.entries[k], self.weights[k], left / block.matrix.data
                 )
+        return duals
+
+    def balanced(self, duals: list[Array]) -> list[Array]:
+        """The duals, with a smooth loss's moved as little as makes the free entries' gradient 0."""
+        is_free = (self.l1 + self.ridge == 0) & np.isinf(self.lower) & np.isinf(self.upper)
+        roots = np.sqrt(self.atoms[0].hessian_diagonal(self.entries[0], self.weights[0]))
+        rows, duals = scale_rows(self.design.Z[:, is_free], roots).T, duals.copy()
+        # The second round is iterative refinement.
+        for _ in range(2):
+            miss = self.negative_gradient(duals)[is_free]
+            duals[0] = duals[0] - roots * lsmr(rows, miss, atol=1e-10, btol=1e-10, maxiter=50)[0]
         return duals
 
     def gap(self, duals: list[Array], enough: float) -> float:

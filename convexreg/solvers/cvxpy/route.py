@@ -93,7 +93,7 @@ class Cvxpy(Conditioned):
         minimiser = Minimiser(back_end, design.spread, tol, is_backed, is_checked)
         starts = np.zeros((0, design.size)) if start is None else np.atleast_2d(start)
         theta, converged = np.empty((weights.size, design.size)), np.empty(weights.size, bool)
-        duals, left = None, np.ones(weights.size, bool)
+        left = np.ones(weights.size, bool)
         # With many columns that a lasso holds at zero, small working sets gain more.
         is_whole = design.size <= 2 * FEW or not finite(weights.l1).any()
         if weights.size > 3 and back_end == "clarabel" and is_users(problem) and is_whole:
@@ -108,9 +108,13 @@ class Cvxpy(Conditioned):
             found, free = self.grow(stack, stack.program(member), member, minimiser)
             self.theta = theta[index] = settle(stack, member, minimiser, found, free)
             converged[index] = minimiser.accepts(found.error)
-        if left[-1]:
-            duals = stack.loss_duals(theta[-1], found.duals)
-        return Solution(theta, converged, duals=duals)
+        if not left[-1]:
+            return Solution(theta, converged)
+        duals, multipliers = (
+            stack.loss_duals(theta[-1], found.duals),
+            stack.multipliers(found.duals),
+        )
+        return Solution(theta, converged, None, duals, multipliers)
 
     def stack_for(self, weights: Weights) -> Stack:
         if self.stack is None or not np.array_equal(self.stack.rows, weights.rows[0]):

@@ -42,9 +42,9 @@ class Stack:
             if (bounded := np.isfinite(bound)).any():
                 picks = identity.tocsr()[bounded]
                 self.require(NonPositive(), self.add(sign * picks, -sign * bound[bounded]))
-        for atom, sides in (Zero(), region.equality), (NonPositive(), region.inequality):
-            if sides is not None:
-                self.require(atom, self.add(sides.A, -sides.b, design.levels))
+        self.sides = [self.add(b.matrix, -b.offset, design.levels) for b in problem.constraints]
+        for block, own in zip(problem.constraints, self.sides, strict=True):
+            self.require(block.atom, own)
         for function in region.functions:
             slopes = sparse.eye_array(design.size - design.levels)
             self.require(Satisfies(function), self.add(slopes, 0.0, design.levels))
@@ -136,6 +136,10 @@ class Stack:
         point[: len(theta)] = theta
         point[len(theta) :] = -(self.matrix @ point)[: self.width - len(theta)] / self.units
         return point
+
+    def multipliers(self, duals: Array) -> list[Array]:
+        """The part of the program's duals that belongs to each block and linear constraint."""
+        return [duals[rows] for rows in (*self.blocks, *self.sides)]
 
     def loss_duals(self, theta: Array, duals: Array) -> Array:
         """The weighted loss's derivative in each residual, given the program's in each row."""
