@@ -10,8 +10,9 @@ from convexreg.atoms.base import ROUNDING
 from convexreg.atoms.envelope import NORMS, Compiled, Envelope
 from convexreg.atoms.grouped import Grouped
 from convexreg.atoms.power import Power, shrink
-from convexreg.core.elementary import ordered
+from convexreg.core.elementary import inlined, ordered
 from convexreg.core.types import Array, Expression
+from convexreg.core.vectors import span
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +80,13 @@ class Norms(Grouped):
         return float(sizes @ np.where(np.isinf(weights), 0, weights) - z @ u)
 
 
-@ordered
+@inlined
+def _raised(x: float, power: float) -> float:
+    """The group lasso's exponents need no call to pow."""
+    return 1 / x if power == -1 else sqrt(x) if power == 0.5 else x**power
+
+
+@inlined
 def _dual_norm(y: Array, first: int, last: int, p: float) -> float:
     largest = total = 0.0
     for i in range(first, last):
@@ -94,7 +101,7 @@ def _dual_norm(y: Array, first: int, last: int, p: float) -> float:
     return largest * total ** (1 - 1 / p)
 
 
-@ordered
+@inlined
 def _shrink_group(
     out: Envelope, first: int, last: int, weight: float, q: float, p: float, size: float
 ) -> None:
@@ -103,18 +110,18 @@ def _shrink_group(
     It is the entrywise map of ``λ |x|^p / p``, for the λ that equals ``weight · ‖x‖^(q − p)``.
     A safeguarded Newton search in log λ finds it.
     """
-    y, level = out.first_work, weight * size ** (q - p)
+    y, level = out.first_work, weight * _raised(size, q - p)
     below, above, is_last = 0.0, inf, False
     for _ in range(100):
-        power = sensitivity = 0.0
-        for i in range(first, last):
+        power, sensitivity, inverse = 0.0, 0.0, 1 / level
+        for i in span(first, last):
             x, u, share = shrink(abs(y[i]), out.sigma[i], level, p)
             out.gradient[i], out.diagonal[i] = copysign(u, y[i]), share * out.sigma[i]
-            out.vector[i] = (1 - share) * out.gradient[i] / level
-            power += x * u / level
-            sensitivity += out.vector[i] * out.gradient[i] / level / out.sigma[i]
+            out.vector[i] = (1 - share) * out.gradient[i] * inverse
+            power += x * u * inverse
+            sensitivity += out.vector[i] * out.gradient[i] * inverse / out.sigma[i]
         curvature = level * (q - p) / power
-        miss = log(level / weight * power ** (1 - q / p))
+        miss = log(level / weight * _raised(power, 1 - q / p))
         rate = 1 + curvature * sensitivity
         out.scale[first] = curvature / rate if rate > 0 and power > 0 else 0.0
         if abs(miss) < 2e-15 or is_last:

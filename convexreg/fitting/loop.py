@@ -229,4 +229,5 @@ _COMPILED = (
     "change_of_variables",
     "proximal_newton",
     "quasi_newton",
+    "admm",
 )

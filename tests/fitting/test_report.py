@@ -142,7 +142,7 @@ def test_verify_does_not_accept_a_fit_to_rounding():
 
 
 def test_a_back_end_that_fails_leaves_the_earlier_solvers_point(monkeypatch):
-    monkeypatch.setattr("convexreg.solvers.lagrangian.solver.MAX_ROUNDS", 1)
+    monkeypatch.setattr("convexreg.solvers.lagrangian.batches.MAX_ROUNDS", 1)
     monkeypatch.setattr("convexreg.solvers.cvxpy.minimise.MAX_FRAMES", 0)
     with pytest.warns(ConvergenceWarning, match="stopped short"):
         fit = cr.fit(cr.Model(cr.Absolute(), cr.Ridge(0.1)), *dummies())

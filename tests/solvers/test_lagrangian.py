@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import convexreg as cr
+from benchmarks import literature
 from convexreg.atoms import Check, Custom, CustomTotal, Pairwise, Power, Square
 from convexreg.core.errors import SolveError
 from convexreg.problem.subproblem import Block
-from convexreg.solvers.lagrangian import AugmentedLagrangian, near_rows, screening, solver
+from convexreg.solvers.lagrangian import AugmentedLagrangian, batches, near_rows, screening, solver
 from tests.general import (
     CONSTRAINTS,
     LOSSES,
@@ -168,7 +169,7 @@ def test_an_unbounded_problem_raises():
 
 
 def test_a_member_that_runs_out_of_rounds_is_not_called_converged(monkeypatch):
-    monkeypatch.setattr(solver, "MAX_ROUNDS", 1)
+    monkeypatch.setattr(batches, "MAX_ROUNDS", 1)
     problem, weights = draw_general(0, "quantile", "fused", "bounds")
     solution = AugmentedLagrangian(problem).solve(weights)
     assert not solution.converged.any()
@@ -176,7 +177,7 @@ def test_a_member_that_runs_out_of_rounds_is_not_called_converged(monkeypatch):
 
 
 def test_the_size_limit_counts_only_coefficients_that_cannot_rest(monkeypatch):
-    monkeypatch.setattr(solver, "MAX_WORKING", 120)
+    monkeypatch.setattr(batches, "MAX_WORKING", 120)
     problem, weights = draw(0, Check((0.5,)), n=15, p=300, ridge=True, members=2)
     assert_exact(problem, weights, start=np.ones((1, 301)))
     assert "at most 120" in AugmentedLagrangian.declines(
@@ -203,25 +204,48 @@ def test_declines_what_only_cvxpy_can_read():
         assert reason in AugmentedLagrangian.declines(replace(problem, **changes), weights)
 
 
-@pytest.mark.parametrize("loss", [cr.Squared(), cr.Huber(0.5)], ids=repr)
-@pytest.mark.parametrize(
-    "penalty",
-    [
-        cr.SLOPE(),
-        cr.SLOPE(weights=[0, np.inf] + [1] * 318) + cr.Ridge(0.01),
-        cr.L1(groups=[None] * 2 + [*np.arange(318) // 3], weights=[0] + [1] * 105) + cr.L1(0.02),
-    ],
-)
-def test_a_wide_path_on_few_columns_at_a_time_is_the_path_on_all(loss, penalty, monkeypatch):
+class UnevenSides(cr.ConvexPenalty):
+    def expression(self, coef):
+        sides = 1 + np.arange(coef.size) % 3
+        return self.alpha * cp.sum(cp.multiply(sides, cp.pos(coef)) + cp.neg(coef))
+
+
+THREES = cr.L1(groups=[None] * 2 + [*np.arange(318) // 3], weights=[0] + [1] * 105)
+WIDE_MODELS = [
+    *(
+        cr.Model(loss, penalty)
+        for loss in (cr.Squared(), cr.Huber(0.5))
+        for penalty in (
+            cr.SLOPE(),
+            cr.SLOPE(weights=[0, np.inf] + [1] * 318) + cr.Ridge(0.01),
+            THREES + cr.L1(0.02),
+        )
+    ),
+    cr.Model(cr.CompositeQuantile([0.3, 0.6]), THREES),
+    cr.Model(cr.Quantile(0.5), cr.ElasticNet(l1_ratio=0.8), constraints=[cr.Bounds(0, 0.7)]),
+    cr.Model(cr.Squared(), cr.SLOPE(), constraints=[cr.Equality(np.ones(320), 1.0)]),
+    *(
+        cr.Model(cr.Squared(), kind())
+        for kind in (UnevenSides, literature.GraphFusion, literature.PairwiseOscar)
+    ),
+]
+
+
+@pytest.mark.parametrize("model", WIDE_MODELS)
+def test_a_wide_path_on_few_columns_at_a_time_is_the_path_on_all(model, monkeypatch):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(30, 320)) * rng.uniform(0.5, 3, 320)
-    y, model = X[:, 10:14].sum(axis=1) + rng.normal(size=30), cr.Model(loss, penalty)
-    calls, solve = [], screening.solve
-    monkeypatch.setattr(screening, "solve", lambda *given: calls.append(1) or solve(*given))
-    path = cr.path(model, X, y, n_alphas=30, solver="admm")
+    y, alphas = X[:, 10:14].sum(axis=1) + rng.normal(size=30), np.geomspace(4, 0.4, 30)
+    solved, solve = [], screening._solve_part
+    monkeypatch.setattr(
+        screening, "_solve_part", lambda *given: solved.append(solve(*given)) or solved[-1]
+    )
+    monkeypatch.setattr(screening, "SPARE", 20)
+    monkeypatch.setattr(screening, "FEW", 0.9)
+    path = cr.path(model, X, y, alphas=alphas, solver="admm")
+    assert sum(count for count, _ in solved) >= 10
     monkeypatch.setattr(screening, "WIDE", 1000)
-    whole = cr.path(model, X, y, alphas=path.alphas, solver="admm")
-    assert len(calls) == 1
+    whole = cr.path(model, X, y, alphas=alphas, solver="admm")
     np.testing.assert_allclose(path.objectives, whole.objectives, rtol=1e-9)
 
 
@@ -231,8 +255,9 @@ def test_a_path_on_the_near_rows_is_that_on_all(monkeypatch, taus, ties, members
     """Two members lie too far apart for the first choice of rows."""
     problem, weights = draw(0, Check(taus), n=600, members=members, ridge=True, ties=ties)
     monkeypatch.setattr(near_rows, "LEAST_ROWS", 0)
-    assert near_rows.count_near(problem)
-    found = AugmentedLagrangian(problem).solve(weights)
+    method = AugmentedLagrangian(problem)
+    found = method.solve(weights)
+    assert method.near
     monkeypatch.setattr(near_rows, "WIDTH", 0)
     expected = AugmentedLagrangian(problem).solve(weights)
     assert found.converged.all()

@@ -1,11 +1,12 @@
 """The linear part of an expression's tree, as a map of the variables and of its other nodes."""
 
+from array import array
 from functools import reduce
 from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from convexreg.core.matrices import dense
 from convexreg.core.types import Array, Expression, Matrix
@@ -122,6 +123,7 @@ class Reader:
         self.width = 0
         #: Each variable and nonlinear node, with its first column, by its identity.
         self.leaves: dict[int, tuple[Expression, int]] = {}
+        self.firsts = array("q")
         for variable in variables:
             self.leaf(variable)
         #: The number of columns that are variables'.
@@ -130,15 +132,16 @@ class Reader:
     def leaf(self, node: Expression) -> Affine:
         if id(node) not in self.leaves:
             self.leaves[id(node)] = node, self.width
+            self.firsts.append(self.width)
             self.width += node.size
         return Affine.identity(self.leaves[id(node)][1], node.size)
 
     def nonlinear(self, read: Affine) -> list[tuple[Expression, int]]:
         """The nonlinear nodes on which a map depends, each with its first column."""
-        used = np.zeros(self.width, bool)
-        used[read.columns[read.values != 0]] = True
-        found = self.leaves.values()
-        return [(n, at) for n, at in found if at >= self.free and used[at : at + n.size].any()]
+        columns = read.columns[(read.values != 0) & (read.columns >= self.free)]
+        owners = np.unique(np.searchsorted(self.firsts, columns, "right")) - 1
+        found = list(self.leaves.values())
+        return [found[k] for k in owners]
 
     def read(self, node: Expression, shape: tuple[int, ...] | None = None) -> Affine:
         """A node, broadcast to a shape if one is given."""
@@ -224,7 +227,8 @@ def rewritten(node: Expression) -> Expression | None:
         case "quad_over_lin" if args[1].is_constant():
             return cp.sum(cp.square(args[0]), **along) / args[1].value
         case "QuadForm" if args[1].is_constant():
-            values, vectors = np.linalg.eigh(dense(args[1].value))
-            kept = np.abs(values) > 1e-15 * len(values) * np.abs(values).max()
-            return values[kept] @ cp.square(vectors.T[kept] @ cp.vec(args[0], order="C"))
+            sign = np.sign(np.trace(matrix := dense(args[1].value)))
+            factor, pivots, rank, _ = linalg.lapack.dpstrf(sign * matrix)
+            root = sparse.csr_array(np.triu(factor[: max(rank, 1)]))
+            return sign * cp.sum(cp.square(root @ cp.vec(args[0], order="C")[pivots - 1]))
     return None

@@ -1,9 +1,10 @@
 """A user's entrywise function, with the derivatives, proximal map and gap that its tape gives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from copy import copy
 from functools import cached_property, partial
 from math import copysign, inf, nan
-from typing import Any
+from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
@@ -14,7 +15,7 @@ from convexreg.atoms.envelope import TRACED, Compiled, Envelope
 from convexreg.atoms.traced.affine import Affine, Reader, Untraceable
 from convexreg.atoms.traced.recording import ANY, Operand, Recorder, interior
 from convexreg.atoms.traced.tape import CHUNK, evaluate, forward
-from convexreg.core.elementary import ordered
+from convexreg.core.elementary import inlined, ordered
 from convexreg.core.jit import floats
 from convexreg.core.types import Array, Expression
 
@@ -76,8 +77,33 @@ class Traced(Custom):
     def dual_norm(self, u: Array) -> Array:
         return np.maximum(u / self.right[-1], u / self.left[0])
 
+    def take(self, rows: Array) -> Self:
+        taken = copy(self)
+        taken.tape = self.tape.take(np.flatnonzero(rows) if rows.dtype == bool else rows)
+        vars(taken).pop("kink", None)
+        if self.knots.shape[1] > 1:
+            for name in "knots", "left", "right", "curvatures":
+                setattr(taken, name, getattr(self, name)[:, rows])
+        return taken
+
+    def _segments(self) -> Iterator[Array]:
+        """For each piece and each knot in turn: a point of it, the slope there, and the curvature.
+
+        A piece is measured from its end nearer to zero, and a kink has infinite curvature.
+        """
+        knots, left, right, last = self.knots, self.left, self.right, len(self.knots)
+        for k, curvature in enumerate(self.curvatures):
+            below, above = max(k - 1, 0), min(k, last - 1)
+            is_from_below = k == last or (k > 0) & (knots[below] >= 0)
+            yield np.where(is_from_below, knots[below], knots[above])
+            yield np.where(is_from_below, right[below], left[above])
+            yield curvature
+            if k < last:
+                is_kink = right[k] > left[k]
+                yield from (knots[k], left[k] * ~is_kink, np.where(is_kink, inf, curvature))
+
     def compiled(self, size: int) -> Compiled:
-        table = np.vstack([self.knots, self.left, self.right, self.curvatures])
+        table = np.vstack([self.knots, self.left, self.right, *self._segments()])
         header = [*self.knots.shape, self.is_piecewise_quadratic, len(self.tape.numbers)]
         numbers = [self.tape.numbers, table.T.ravel(), np.zeros(self.tape.room)]
         return Compiled(TRACED, np.concatenate(numbers), np.append(header, self.tape.integers))
@@ -124,27 +150,31 @@ def check_agreement(values: Array, expression: cp.Expression) -> None:
         raise Untraceable("a part whose trace does not have CVXPY's value")
 
 
-@ordered
-def _locate(table: Array, count: int, weight: float, i: int, out: Envelope) -> tuple[float, float]:
-    """Write a row's map as if it were piecewise quadratic. Returns the range left for x − z."""
-    z, u, sigma = out.z[i], out.u[i], out.sigma[i]
-    if weight == 0 or weight == inf:
-        out.gradient[i], out.diagonal[i] = (u + sigma * z, sigma) if weight else (0.0, 0.0)
-        return 0.0, 0.0
-    piece = 0
+@inlined
+def _locate(table: Array, stride: int, count: int, weights: Array, out: Envelope) -> None:
+    """Write the map as if it were piecewise quadratic, and in ``following`` each row's segment."""
+    z, u, sigma, segments = out.z, out.u, out.sigma, out.following
+    for i in range(len(z)):
+        segments[i] = 0
     for k in range(count):
-        piece += u + sigma * (z - table[k]) > weight * table[2 * count + k]
-    knot = min(piece, count - 1)
-    slope = weight * table[count + knot if piece < count else 2 * count + knot]
-    free, curvature = u + sigma * (z - table[knot]), weight * table[3 * count + piece]
-    if piece < count and free >= slope and table[2 * count + knot] > table[count + knot]:
-        out.gradient[i], out.diagonal[i] = free, sigma
-        return 0.0, 0.0
-    share = curvature / (curvature + sigma)
-    if piece and abs(z - table[piece - 1]) < abs(z - table[knot]):
-        slope, free = weight * table[2 * count + piece - 1], u + sigma * (z - table[piece - 1])
-    out.gradient[i], out.diagonal[i] = slope + share * (free - slope), sigma * share
-    return table[piece - 1] - z if piece else -inf, table[piece] - z if piece < count else inf
+        knot, left, right = table[k], table[count + k], table[2 * count + k]
+        for i in range(len(z)):
+            if stride:
+                own = table[stride * i + k :]
+                knot, left, right = own[0], own[count], own[2 * count]
+            free = u[i] + sigma[i] * (z[i] - knot)
+            segments[i] += (free >= weights[i] * left) + (free > weights[i] * right)
+    for i in range(len(z)):
+        weight, at = weights[i], stride * i + 3 * (count + segments[i])
+        if not 0 < weight < inf:
+            out.gradient[i] = u[i] + sigma[i] * z[i] if weight else 0.0
+            out.diagonal[i] = sigma[i] if weight else 0.0
+            continue
+        knot, slope = table[np.uint64(at)], weight * table[np.uint64(at + 1)]
+        curvature = min(weight * table[np.uint64(at + 2)], 1e300)
+        share = curvature / (curvature + sigma[i])
+        out.gradient[i] = slope + share * (u[i] + sigma[i] * (z[i] - knot) - slope)
+        out.diagonal[i] = sigma[i] * share
 
 
 @ordered
@@ -175,21 +205,31 @@ def _newton(i: int, slope: float, curvature: float, out: Envelope) -> bool:
 @ordered
 def envelope(numbers: Array, integers: Array, weights: Array, out: Envelope) -> None:
     count, columns, is_quadratic, start = integers[0], integers[1], integers[2], integers[3]
-    width, size = 4 * count + 1, len(out.z)
+    width, size = 9 * count + 3, len(out.z)
     memory, instructions, searching = (
         numbers[start + width * columns :],
         integers[4:],
         out.following,
     )
+    # With a stride that is known to be 0, the loops vectorise.
+    if columns == 1:
+        _locate(numbers[start:], 0, count, weights, out)
+    else:
+        _locate(numbers[start:], width, count, weights, out)
+    if is_quadratic:
+        return
     for i in range(size):
-        table = numbers[start + (width * i if columns > 1 else 0) :]
-        low, high = _locate(table, count, weights[i], i, out)
+        table, segment = numbers[start + (width * i if columns > 1 else 0) :], out.following[i]
+        rests = table[3 * (count + segment) + 2] == inf or not 0 < weights[i] < inf
+        piece = segment // 2
+        low = 0.0 if rests else table[piece - 1] - out.z[i] if piece else -inf
+        high = 0.0 if rests else table[piece] - out.z[i] if piece < count else inf
         out.first_work[i], out.second_work[i], out.third_work[i] = low, high, inf
         # A point on a knot would have the slope of neither piece.
         margin = min(1e-3 * abs(out.z[i]) + 1e-100, (high - low) / 2)
         out.vector[i] = 0.0 if low < 0 < high else low + margin if low >= 0 else high - margin
         searching[i] = low < high
-    for row in range(0, 0 if is_quadratic else size, CHUNK):
+    for row in range(0, size, CHUNK):
         end = min(row + CHUNK, size)
         for _ in range(200):
             for i in range(row, end):

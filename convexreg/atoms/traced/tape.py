@@ -35,6 +35,16 @@ class Tape(NamedTuple):
         """The floats that the registers take."""
         return 3 * CHUNK * (len(self.integers) // WIDTH + 1)
 
+    def take(self, rows: Array) -> Tape:
+        """The tape of the rows with these indices."""
+        instructions = self.integers.reshape(-1, WIDTH).copy()
+        with_data = np.flatnonzero(instructions[:, 0] == DATA)
+        data = [self.numbers[first:][rows] for first in instructions[with_data, 1]]
+        instructions[with_data, 1] = instructions.size + len(rows) * np.arange(len(data))
+        return Tape(
+            np.concatenate([self.numbers[: instructions.size], *data]), instructions.ravel()
+        )
+
     def run(self, z: Array, orders: tuple[int, ...], side: float = 0.0) -> Array:
         """Derivatives of some rising orders at z, whose last axis runs over the rows.
 

@@ -4,40 +4,39 @@ The loss's share is a Gram matrix that is kept between steps. Few rows change th
 step, and few columns enter along a path, so it is updated wherever that is cheaper.
 """
 
-from math import sqrt
+from math import inf, sqrt
+
+import numpy as np
 
 from convexreg.atoms.envelope import INTERPRETED, Envelope
 from convexreg.core import blas
+from convexreg.core.elementary import inlined
 from convexreg.core.jit import step
 from convexreg.core.types import Array
-from convexreg.core.vectors import add_scaled, fill, inner
+from convexreg.core.vectors import add_scaled, fill, inner, span
 from convexreg.solvers.lagrangian.rows import HESSIAN, add_column, adjoint, ask
 from convexreg.solvers.lagrangian.state import BAND, KIND, ROW, Compressed, State, Terms
 
 
-@step
+@inlined
 def add_row(
     terms: Terms, row: int, scale: float, members: Array, places: Array, out: Array
 ) -> None:
-    """Add a multiple of a row, on the coordinates ``members``, which have these places."""
-    n, levels = terms.Z.height, terms.levels
-    matrix, shift, level = terms.matrix, 0, -1
-    if row < n * levels:
-        matrix, shift, level, row = terms.Z, levels - 1, row // n, row % n
-    else:
-        row -= n * levels
+    """Add a multiple of a loss's row, on the coordinates ``members``, which have these places."""
+    matrix, n, levels = terms.Z, terms.Z.height, terms.levels
+    shift, level, row = levels - 1, row // n, row % n
     if matrix.is_dense:
         out[level] += scale * matrix.values[row]
-        for k in range(levels, len(members)):
-            out[k] += scale * matrix.values[n * (members[k] - shift) + row]
+        for k in span(levels, len(members)):
+            out[k] += scale * matrix.values[np.uint64(n * (members[k] - shift) + row)]
         return
     for k in range(matrix.row_starts[row], matrix.row_starts[row + 1]):
         j = matrix.columns[k]
-        if (place := level if j == 0 and level >= 0 else places[j + shift]) >= 0:
+        if (place := level if j == 0 else places[j + shift]) >= 0:
             out[place] += scale * matrix.row_values[k]
 
 
-@step
+@inlined
 def add_sparse_square(
     matrix: Compressed, row: int, weight: float, first: int, places: Array, lead: int, out: Array
 ) -> None:
@@ -56,12 +55,19 @@ def update_gram(terms: Terms, state: State, out: Envelope) -> float:
     """Bring the Gram matrix to the loss's present weights, up to the factor that is returned."""
     s, n, levels = state.scalars[0], terms.Z.height, terms.levels
     rows, lead, weights, change = n * levels, s.capacity, state.gram_weights, state.work[0]
-    top, changed, used, missing = 1e-300, 0, 0, 0
+    count, changed, used, missing, least, most = 0, 0, 0, 0, inf, 1e-300
     for i in range(rows):
-        top = max(top, out.diagonal[i] / max(terms.metric[i], 1e-300))
-    for i in range(rows):
+        state.listed[np.uint64(count)] = i
+        count += (out.diagonal[i] > 0) | (weights[i] != 0)
+    listed = state.listed[:count]
+    for i in listed:
+        ratio = out.diagonal[i] / max(terms.metric[i], 1e-300)
+        least, most = min(least, ratio if ratio > 0 else inf), max(most, ratio)
+    # Where only some rows are in kinks, the others then keep their weights as σ grows.
+    top = min(max(least, 1e-8 * most), most)
+    for i in listed:
         wanted = out.diagonal[i] / top
-        change[i] = wanted - weights[i] if abs(wanted - weights[i]) > 1e-4 * wanted else 0.0
+        change[i] = (wanted - weights[i]) * (abs(wanted - weights[i]) > 1e-4 * wanted)
         changed, used = changed + (change[i] != 0), used + (wanted > 0)
     for j in state.working[: s.count]:
         missing += state.slots[j] < 0
@@ -70,7 +76,7 @@ def update_gram(terms: Terms, state: State, out: Envelope) -> float:
         for j in state.members[: s.cached]:
             state.slots[j] = -1
         s.cached = 0
-        for i in range(rows):
+        for i in listed:
             weights[i], change[i] = 0.0, out.diagonal[i] / top
     is_new = s.cached == 0
     for j in state.working[: s.count]:
@@ -90,7 +96,7 @@ def update_gram(terms: Terms, state: State, out: Envelope) -> float:
     size, members = s.cached, state.members[: s.cached]
     for sign in (1.0, -1.0):
         filled = 0
-        for i in range(rows):
+        for i in listed:
             if sign * change[i] > 0:
                 weights[i] += change[i]
                 if not terms.Z.is_dense:
@@ -101,49 +107,78 @@ def update_gram(terms: Terms, state: State, out: Envelope) -> float:
                 fill(row, 0.0)
                 add_row(terms, i, sqrt(sign * change[i]), members, state.slots, row)
                 filled += 1
-            if filled == BAND or (filled and i == rows - 1):
+            if filled == BAND or (filled and i == listed[-1]):
                 blas.add_squares(state.blas, state.gram, lead, sign, state.band, (filled, size))
                 filled = 0
+    # In the order of the Gram matrix, the working set reads only its upper triangle.
+    count = 0
+    for j in members:
+        if state.position[j] >= 0:
+            state.position[j], state.working[count], count = count, j, count + 1
     return top
+
+
+@inlined
+def add_penalty_set(terms: Terms, state: State, out: Envelope, first: int, head: int) -> None:
+    """Add the outer product of a set of a penalty's rows, on the few places that it touches."""
+    matrix, size, base = terms.matrix, state.scalars[0].count, terms.places[1, ROW]
+    vector, is_listed, listed = state.band[:size], state.band[size:], state.listed
+    row, count = head - first, 0
+    while row >= 0:
+        i = first + row
+        for k in span(matrix.row_starts[i - base], matrix.row_starts[i - base + 1]):
+            place = state.position[matrix.columns[k]]
+            if place >= 0:
+                vector[place] += out.vector[i] * matrix.row_values[k]
+                listed[count] = place
+                count += is_listed[place] == 0
+                is_listed[place] = 1.0
+        row = out.following[i]
+    for done in range(count):
+        a = listed[done]
+        scale = out.scale[head] * vector[a]
+        for b in listed[done:count]:
+            state.factor[np.uint64(min(a, b) * size + max(a, b))] += scale * vector[np.uint64(b)]
+        vector[a] = is_listed[a] = 0.0
 
 
 @step
 def assemble(terms: Terms, state: State, out: Envelope, top: float) -> None:
     """Write the upper triangle of the Newton matrix."""
     s, matrix, position = state.scalars[0], state.factor, state.position
-    size, base = s.count, terms.places[1, ROW]
+    size, base, slots = s.count, terms.places[1, ROW], state.listed
     working, vector = state.working[:size], state.band[:size]
     for a in range(size):
-        slot = state.slots[working[a]]
-        for b in range(a, size):
-            other = state.slots[working[b]]
-            matrix[a * size + b] = (
-                top * state.gram[min(slot, other) * s.capacity + max(slot, other)]
-            )
-        matrix[a * size + a] += terms.ridge[working[a]]
+        slots[a] = state.slots[working[a]]
+    for a in range(size):
+        source, target = state.gram[slots[a] * s.capacity :], matrix[a * size :]
+        for b in span(a, size):
+            target[b] = top * source[np.uint64(slots[b])]
+        target[a] += terms.ridge[working[a]]
+    for head in range(base):
+        # The sets of a loss have dense rows.
+        if out.scale[head] != 0:
+            fill(vector, 0.0)
+            row = head
+            while row >= 0:
+                add_row(terms, row, out.vector[row], working, position, vector)
+                row = out.following[row]
+            for a in range(size):
+                add_scaled(
+                    matrix[a * size + a : (a + 1) * size], out.scale[head] * vector[a], vector[a:]
+                )
+    fill(state.band[: 2 * size], 0.0)
     for term in range(len(terms.places) - 1):
         first = terms.places[term, ROW]
         if terms.places[term, KIND] == INTERPRETED:
             ask(terms.key, HESSIAN, term)
-        for i in range(first, terms.places[term + 1, ROW]):
-            if term and out.diagonal[i] > 0:
+        for i in range(first, terms.places[term + 1, ROW] if term else 0):
+            if out.diagonal[i] > 0:
                 add_sparse_square(
                     terms.matrix, i - base, out.diagonal[i], 0, position, size, matrix
                 )
-            if out.scale[i] == 0:
-                continue
-            fill(vector, 0.0)
-            row, end = i - first, size
-            while row >= 0:
-                add_row(terms, first + row, out.vector[first + row], working, position, vector)
-                row = out.following[first + row]
-            while end and vector[end - 1] == 0:
-                end -= 1
-            for a in range(end):
-                if vector[a] != 0:
-                    add_scaled(
-                        matrix[a * size + a : a * size + end], out.scale[i] * vector[a], vector[a:]
-                    )
+            if out.scale[i] != 0:
+                add_penalty_set(terms, state, out, first, i)
 
 
 @step
@@ -161,6 +196,24 @@ def factorise(terms: Terms, state: State, out: Envelope, damping: float) -> bool
         if blas.factor_flat(state.blas, state.factor, size):
             return True
     return False
+
+
+@step
+def apply_hessian(terms: Terms, out: Envelope, vector: Array, product: Array) -> None:
+    """The Hessian of the last maps times a vector of the rows."""
+    for i in range(len(product)):
+        product[i] = out.diagonal[i] * vector[i]
+    for term in range(len(terms.places) - 1):
+        first = terms.places[term, ROW]
+        for head in range(first, terms.places[term + 1, ROW]):
+            row, along = head - first if out.scale[head] else -1, 0.0
+            while row >= 0:
+                along += out.vector[first + row] * vector[first + row]
+                row = out.following[first + row]
+            row = head - first if along else -1
+            while row >= 0:
+                product[first + row] += out.scale[head] * along * out.vector[first + row]
+                row = out.following[first + row]
 
 
 @step

@@ -16,11 +16,20 @@ from math import inf, sqrt
 from convexreg.atoms.envelope import INTERPRETED, Envelope
 from convexreg.core.jit import kernel, pasted, step
 from convexreg.core.types import Array
-from convexreg.core.vectors import add_scaled, copy, fill, inner
+from convexreg.core.vectors import add_scaled, copy, fill, inner, span
 from convexreg.solvers.lagrangian import working_set
-from convexreg.solvers.lagrangian.hessian import factorise, newton_direction
+from convexreg.solvers.lagrangian.hessian import apply_hessian, factorise, newton_direction
 from convexreg.solvers.lagrangian.rows import GAP, LISTEN, adjoint, ask, envelope, image
-from convexreg.solvers.lagrangian.state import KIND, ROW, State, Terms
+from convexreg.solvers.lagrangian.state import (
+    AT_BOTH,
+    FOLLOW,
+    GO_ON,
+    KIND,
+    ROW,
+    Batch,
+    State,
+    Terms,
+)
 
 #: How a call ends. `NEARLY_ZERO` is solved, with coordinates that are almost in a kink.
 SOLVED, NEARLY_ZERO, FULL, FAILED, UNBOUNDED, OVERFLOW = range(6)
@@ -31,10 +40,14 @@ ROUNDING = 1e-14
 RIGID, INTERPRETED_SIGMA = 1e36, 1e4
 #: Entries below this share of the point's size may belong in a kink.
 NEAR = 1e-8
+#: The first penalty parameter without and with multipliers to start from, in the same units.
+COLD, WARM = 10.0, 300.0
 #: The factor on the penalty parameter in a round. Larger jumps cost more steps than they save.
 GROWTH = 5.0
 #: The gradient at which a round ends early, as a share of the multipliers' move.
 INEXACT = 0.03
+#: The objective below which the squares of a gradient underflow, so that its norm proves nothing.
+UNDERFLOW = 1e-150
 #: The rounds that may run out of Newton steps before a member is given up.
 MAX_STALLS = 6
 
@@ -52,8 +65,8 @@ def set_sigma(terms: Terms, state: State, sigma: float, first_term: int, out: En
 
 
 @step
-def rows_at(terms: Terms, theta: Array, out: Array) -> None:
-    image(terms, theta, out)
+def rows_at(terms: Terms, state: State, theta: Array, out: Array) -> None:
+    image(terms, theta, state.listed, out)
     add_scaled(out, 1.0, terms.offset)
 
 
@@ -65,8 +78,9 @@ def measure(terms: Terms, state: State, u: Array) -> None:
     objective, summed, largest = s.floor, 0.0, 0.0
     for i in range(len(u)):
         objective += abs(u[i]) * min(abs(state.z[i]), point * terms.lengths[i])
-        summed += abs(u[i]) * terms.lengths[i] if i < base else 0.0
-    for i in range(base, len(u)):
+    for i in range(base):
+        summed += abs(u[i]) * terms.lengths[i]
+    for i in span(base, len(u)):
         largest = max(largest, abs(u[i]) * terms.lengths[i])
     for j in range(len(theta)):
         slope = abs(terms.ridge[j] * theta[j]) + abs(terms.linear[j])
@@ -93,7 +107,7 @@ def line_search(terms: Terms, state: State, out: Envelope, descent: float) -> fl
     its digits, which a large σ would otherwise turn into noise.
     """
     change, before, origin = state.work[0], state.work[1], state.work[2]
-    image(terms, state.direction, change)
+    image(terms, state.direction, state.listed, change)
     copy(before, out.gradient)
     copy(origin, out.u)
     ridge = 0.0
@@ -164,33 +178,36 @@ def minimise(terms: Terms, state: State, out: Envelope, tol: float) -> tuple[int
 
 
 @pasted
-def price(
-    terms: Terms, state: State, out: Envelope, threshold: float, limit: int
-) -> tuple[float, int]:
-    """Admit the fixed coordinates whose kinks cannot cancel their gradient.
+def project(terms: Terms, state: State, out: Envelope) -> None:
+    """Open a round with the step that moves the rows onto the kinks that the last round found.
 
-    The kinks' multipliers are found by sweeps of Dykstra's projections. Returns the norm of the
-    gradient that is left, and the number admitted.
+    It is a Newton step from the points x, where the maps still see those kinks. At the rows
+    themselves a larger σ would push many out, and each would take a step to find again.
     """
-    s, outside, squares = state.scalars[0], state.working[state.scalars[0].count :], 0.0
-    place = 0
-    for j in range(len(state.theta)):
-        if state.position[j] < 0:
-            outside[place], place = j, place + 1
-    find_gradient(terms, state, state.u, outside)
+    s, miss, pull = state.scalars[0], state.work[1], state.work[0]
+    copy(out.z, state.z)
+    add_scaled(out.z, -1.0, miss)
+    copy(out.u, state.u)
+    envelope(terms, 0, len(terms.places) - 1, out)
+    apply_hessian(terms, out, miss, pull)
+    add_scaled(pull, 1.0, state.u)
+    norm = find_gradient(terms, state, pull, state.working[: s.count])
+    if norm > s.noise and factorise(terms, state, out, norm / s.point):
+        newton_direction(state)
+        image(terms, state.direction, state.listed, pull)
+        add_scaled(state.theta, 1.0, state.direction)
+        add_scaled(state.z, 1.0, pull)
+        s.factored = s.sigma
+
+
+@pasted
+def price(terms: Terms, state: State, out: Envelope, threshold: float) -> float:
+    """The gradient in the fixed coordinates that their kinks cannot cancel. Returns its norm."""
+    s = state.scalars[0]
+    working_set.list_outside(state)
+    find_gradient(terms, state, state.u, state.working[s.count :])
     set_sigma(terms, state, RIGID * s.objective / s.point**2, 1, out)
-    for _ in range(4 if len(outside) else 0):
-        used, last, squares = 0, squares, 0.0
-        for term in range(1, len(terms.places) - 1):
-            if working_set.propose(terms, term, state, out, state.work[0]):
-                envelope(terms, term, term + 1, out)
-                working_set.accept(terms, term, state, out, state.work[0])
-                used += 1
-        for j in outside:
-            squares += state.gradient[j] ** 2
-        if used < 2 or squares <= threshold**2 or 0 < 0.9 * last < squares:
-            break
-    return sqrt(squares), working_set.admit(state, threshold, limit)
+    return working_set.cancel(terms, state, out, threshold, False)
 
 
 @pasted
@@ -202,7 +219,7 @@ def certify(terms: Terms, state: State, out: Envelope, tol: float, near: float) 
         state.near[i] |= state.inactive[i]
     copy(theta, state.theta)
     working_set.fix(terms, state.near, theta, state.is_fixed)
-    rows_at(terms, theta, out.z)
+    rows_at(terms, state, theta, out.z)
     copy(out.u, state.u)
     set_sigma(terms, state, RIGID * s.objective / s.point**2, 0, out)
     gap, slopes = 0.0, sqrt(inner(theta[terms.levels :], theta[terms.levels :]))
@@ -229,8 +246,8 @@ def certify(terms: Terms, state: State, out: Envelope, tol: float, near: float) 
     return gap <= tol * s.objective
 
 
-@kernel
-def solve(
+@pasted
+def solve_member(
     terms: Terms,
     state: State,
     out: Envelope,
@@ -242,8 +259,10 @@ def solve(
 ) -> int:
     """Move the state to the minimum. Coordinates within ``near`` of a kink begin in it."""
     s, count, base = state.scalars[0], len(terms.places) - 1, terms.places[1, ROW]
-    s.point, s.objective = s.spread, s.typical
-    rows_at(terms, state.theta, state.z)
+    s.point, s.objective, is_compiled = s.spread, s.typical, True
+    for term in range(count):
+        is_compiled &= terms.places[term, KIND] != INTERPRETED
+    rows_at(terms, state, state.theta, state.z)
     for i in range(base, len(state.z)):
         out.z[i], out.u[i] = 0.0 if abs(state.z[i]) <= near * terms.lengths[i] else state.z[i], 0.0
     set_sigma(terms, state, RIGID * s.typical / s.spread**2, 1, out)
@@ -253,20 +272,27 @@ def solve(
     working_set.restart(terms.levels, state)
     copy(state.near, state.inactive)
     if near:
-        rows_at(terms, state.theta, state.z)
+        rows_at(terms, state, state.theta, state.z)
     copy(out.z, state.z)
     copy(out.u, state.u)
     set_sigma(terms, state, s.typical / s.spread**2, 0, out)
     envelope(terms, 0, count, out)
     measure(terms, state, out.gradient)
+    if sigma > COLD:
+        # With few rows for each coordinate, many kinks change between members: blunt ones help.
+        sigma *= min(max(base / (10 * s.count), 0.1), 10)
     s.sigma = sigma * s.objective / s.point**2
     ceiling, stalls, steps, is_certified = 1e18 * s.sigma, 0, 0, False
     # Before the first round, the last member's multipliers foretell what this one needs.
     threshold, allowed, norm = 1e-6 * s.objective / s.spread, 0.0, inf
     for number in range(rounds + 1):
-        outside, admitted = price(terms, state, out, threshold, limit)
+        outside = price(terms, state, out, threshold)
+        admitted = working_set.admit(state, threshold, limit)
         if is_certified and sqrt(norm**2 + outside**2) <= allowed:
             copy(state.theta, state.candidate)
+            s.allowed = allowed
+            if not s.objective > UNDERFLOW:
+                return FAILED
             for i in range(base, len(state.z)):
                 is_near = abs(state.z[i]) <= NEAR * s.point * terms.lengths[i]
                 is_single = (
@@ -289,9 +315,11 @@ def solve(
             s.sigma = min(s.sigma * (GROWTH if steps > 2 else GROWTH**2), ceiling)
         if stalls > MAX_STALLS or number == rounds:
             break
-        if number:
-            rows_at(terms, state.theta, state.z)
+        if number % 4 == 3 or steps < 0:
+            rows_at(terms, state, state.theta, state.z)
         set_sigma(terms, state, s.sigma, 0, out)
+        if number and steps >= 0 and is_compiled:
+            project(terms, state, out)
         steps, norm = minimise(terms, state, out, tol)
         if norm == inf:
             return UNBOUNDED if s.point > 1e14 * s.spread else OVERFLOW
@@ -304,3 +332,46 @@ def solve(
         threshold = allowed / sqrt(4 * len(state.theta))
         is_certified = norm <= allowed and certify(terms, state, out, tol, near)
     return FAILED
+
+
+@kernel
+def begin(terms: Terms, state: State, batch: Batch, member: int) -> None:
+    """Load a member's weights, and move the state to its start."""
+    start, ratio, theta, u = batch.starts[member], batch.ratios[member], state.theta, state.u
+    for k in range(len(batch.places)):
+        terms.penalties[batch.places[k]] = batch.values[member, k]
+    if start == GO_ON:
+        return
+    for j in range(len(theta)):
+        ahead = theta[j] + ratio * (theta[j] - state.older_theta[j]) * (theta[j] != 0)
+        ahead = ahead if start == FOLLOW else batch.theta[member, j]
+        state.older_theta[j], theta[j] = theta[j], min(max(ahead, terms.lower[j]), terms.upper[j])
+    ratio = ratio if start == FOLLOW else 0.0
+    for i in range(len(u)):
+        state.older_u[i], u[i] = u[i], u[i] + ratio * (u[i] - state.older_u[i]) if ratio else u[i]
+    if start == AT_BOTH:
+        copy(u, batch.u[member])
+
+
+@kernel
+def solve(
+    terms: Terms,
+    state: State,
+    out: Envelope,
+    batch: Batch,
+    tol: float,
+    sigma: float,
+    near: float,
+    rounds: int,
+    limit: int,
+) -> tuple[int, int]:
+    """Solve members until one ends otherwise. Returns the number solved, and how that one ended."""
+    for member in range(len(batch.starts)):
+        begin(terms, state, batch, member)
+        status = solve_member(terms, state, out, tol, sigma, near, rounds, limit)
+        if status != SOLVED:
+            return member, status
+        copy(batch.theta[member], state.theta)
+        copy(batch.u[member], state.u)
+        batch.allowed[member] = state.scalars[0].allowed
+    return len(batch.starts), SOLVED

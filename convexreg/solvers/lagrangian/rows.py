@@ -7,6 +7,7 @@ from numba import njit, objmode
 
 from convexreg.atoms import proximal
 from convexreg.atoms.envelope import INTERPRETED, Envelope
+from convexreg.core.elementary import inlined
 from convexreg.core.jit import step
 from convexreg.core.types import Array
 from convexreg.core.vectors import add_scaled, copy, fill, inner, span
@@ -36,7 +37,7 @@ def ask(key: int, request: int, term: int) -> float:
     return answer
 
 
-@step
+@inlined
 def add_column(matrix: Compressed, j: int, scale: float, out: Array) -> None:
     first, last = matrix.starts[j], matrix.starts[j + 1]
     if matrix.is_dense:
@@ -46,7 +47,7 @@ def add_column(matrix: Compressed, j: int, scale: float, out: Array) -> None:
             out[matrix.rows[k]] += scale * matrix.values[k]
 
 
-@step
+@inlined
 def column_product(matrix: Compressed, j: int, vector: Array) -> float:
     first, last, total = matrix.starts[j], matrix.starts[j + 1], 0.0
     if matrix.is_dense:
@@ -56,19 +57,44 @@ def column_product(matrix: Compressed, j: int, vector: Array) -> float:
     return total
 
 
+@inlined
+def four_columns(terms: Terms, four: Array) -> tuple[Array, Array, Array, Array]:
+    """Those of a dense Z for some coordinates. Four share one pass over a vector."""
+    values, n, shift = terms.Z.values, terms.Z.height, terms.levels - 1
+    return (
+        values[n * max(four[0] - shift, 0) :],
+        values[n * max(four[1] - shift, 0) :],
+        values[n * max(four[2] - shift, 0) :],
+        values[n * max(four[3] - shift, 0) :],
+    )
+
+
 @step
-def image(terms: Terms, theta: Array, out: Array) -> None:
-    """The rows' linear part at θ."""
-    n, levels = terms.Z.height, terms.levels
+def image(terms: Terms, theta: Array, listed: Array, out: Array) -> None:
+    """The rows' linear part at θ. ``listed`` is room."""
+    n, levels, count = terms.Z.height, terms.levels, 0
     first, others = out[:n], out[n * levels :]
     fill(out, 0.0)
     for j in range(len(theta)):
         if theta[j] != 0:
             add_column(terms.matrix, j, theta[j], others)
-            if j >= levels:
-                add_column(terms.Z, j - levels + 1, -theta[j], first)
+            listed[count], count = j, count + (j >= levels)
+    rest = count - count % 4 if terms.Z.is_dense else 0
+    for k in range(0, rest, 4):
+        a, b, c, d = four_columns(terms, listed[k:])
+        s, t, v, w = (
+            theta[listed[k]],
+            theta[listed[k + 1]],
+            theta[listed[k + 2]],
+            theta[listed[k + 3]],
+        )
+        for i in range(len(first)):
+            first[i] -= s * a[i] + t * b[i] + v * c[i] + w * d[i]
+    for j in listed[rest:count]:
+        add_column(terms.Z, j - levels + 1, -theta[j], first)
     for level in range(levels - 1, -1, -1):
-        copy(out[n * level : n * (level + 1)], first)
+        if level:
+            copy(out[n * level : n * (level + 1)], first)
         add_column(terms.Z, 0, -theta[level], out[n * level : n * (level + 1)])
 
 
@@ -82,9 +108,19 @@ def adjoint(terms: Terms, u: Array, columns: Array, summed: Array, out: Array) -
         fill(shared, 0.0)
         for level in range(levels):
             add_scaled(shared, 1.0, u[n * level :])
-    for j in columns:
-        own = u[n * j : n * (j + 1)] if j < levels else shared
-        out[j] = -column_product(terms.Z, max(j - levels + 1, 0), own)
+    rest = len(columns) - len(columns) % 4 if terms.Z.is_dense else 0
+    for k in range(0, rest, 4):
+        a, b, c, d = four_columns(terms, columns[k:])
+        s = t = v = w = 0.0
+        for i in range(len(shared)):
+            x = shared[i]
+            s, t, v, w = s - x * a[i], t - x * b[i], v - x * c[i], w - x * d[i]
+        out[columns[k]], out[columns[k + 1]], out[columns[k + 2]], out[columns[k + 3]] = s, t, v, w
+    for k in range(len(columns)):
+        j = columns[k]
+        if k >= rest or j < levels:
+            own = u[n * j : n * (j + 1)] if j < levels else shared
+            out[j] = -column_product(terms.Z, max(j - levels + 1, 0), own)
         if len(others):
             out[j] += column_product(terms.matrix, j, others)
 
@@ -95,6 +131,8 @@ def envelope(terms: Terms, first_term: int, last_term: int, out: Envelope) -> No
     for term in range(first_term, last_term):
         here, end = terms.places[term], terms.places[term + 1]
         a, b = here[ROW], end[ROW]
+        if a == b:
+            continue
         if here[KIND] == INTERPRETED:
             ask(terms.key, MAP, term)
             continue

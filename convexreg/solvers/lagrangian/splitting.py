@@ -4,7 +4,7 @@ The terms are the loss, the L1 weights, the blocks, the linear constraints and t
 """
 
 from itertools import pairwise
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,80 +14,95 @@ from convexreg.atoms.envelope import Envelope
 from convexreg.core.jit import floats
 from convexreg.core.matrices import dense
 from convexreg.core.types import Array, Matrix
-from convexreg.problem.subproblem import Subproblem, Weights
+from convexreg.problem.subproblem import Design, Subproblem, Weights
 from convexreg.solvers.lagrangian import rows
 from convexreg.solvers.lagrangian.state import ROW, WEIGHT, Compressed, State, Terms
+
+
+class Term(NamedTuple):
+    """An atom of the rows ``offset + matrix @ θ``, with so many weights."""
+
+    atom: Atom
+    offset: Array
+    width: int
 
 
 class Splitting:
     """The terms of one subproblem, with the weights of the member that was loaded last."""
 
-    def __init__(self, problem: Subproblem, weights: Weights) -> None:
-        self.problem, design, region = problem, problem.design, problem.region
-        size, levels = design.size, design.levels
+    @classmethod
+    def of(cls, problem: Subproblem, weights: Weights, lasso: Array) -> Splitting:
+        """The splitting for weights of these shapes, whose L1 weights are zero outside a mask."""
+        design, region = problem.design, problem.region
         low, high = (np.flatnonzero(np.isfinite(bound)) for bound in (region.lower, region.upper))
-        parts: list[tuple[Atom, Any, Array]] = [
-            (Abs(), _picks(np.arange(size), 1.0), np.zeros(size))
+        picked = np.flatnonzero(lasso)
+        parts = [_picks(picked, 1.0)]
+        listed = [
+            Term(
+                problem.loss,
+                np.tile(design.y, design.levels),
+                design.levels * weights.rows.shape[1],
+            ),
+            Term(Abs(), np.zeros(len(picked)), len(picked)),
         ]
-        for block in (*problem.blocks, *problem.constraints):
+        widths = [each.shape[1] for each in weights.blocks]
+        widths += [block.matrix.shape[0] for block in problem.constraints]
+        for block, width in zip((*problem.blocks, *problem.constraints), widths, strict=True):
             matrix = sparse.csr_array(block.matrix, dtype=float)
-            offset = np.broadcast_to(-block.offset, matrix.shape[0])
+            parts.append((np.diff(matrix.indptr), matrix.indices + design.levels, matrix.data))
+            listed.append(Term(block.function, np.zeros(matrix.shape[0]) - block.offset, width))
+        if count := len(low) + len(high):
             parts.append(
-                (
-                    block.function,
-                    (np.diff(matrix.indptr), matrix.indices + levels, matrix.data),
-                    offset,
-                )
+                _picks(np.append(low, high), np.repeat([-1.0, 1.0], [len(low), len(high)]))
             )
-        if len(low) + len(high):
-            bounds = _picks(np.append(low, high), np.repeat([-1.0, 1.0], [len(low), len(high)]))
-            parts.append((NonPositive(), bounds, np.append(region.lower[low], -region.upper[high])))
-        counts, columns, values = map(
-            np.concatenate, zip(*(part[1] for part in parts), strict=True)
-        )
-        self.matrix = sparse.csr_array(
-            (values, columns, np.append(0, np.cumsum(counts))), (len(counts), size)
-        )
-        self.matrix.eliminate_zeros()
+            offset = np.append(region.lower[low], -region.upper[high])
+            listed.append(Term(NonPositive(), offset, count))
+        counts, columns, values = map(np.concatenate, zip(*parts, strict=True))
+        starts = np.append(0, np.cumsum(counts))
+        matrix = sparse.csr_array((values, columns, starts), (len(counts), design.size))
+        matrix.eliminate_zeros()
+        return cls(design, listed, matrix, region.lower, region.upper)
 
-        self.atoms: list[Atom] = [problem.loss, *(part[0] for part in parts)]
-        offsets = [np.tile(design.y, levels), *(part[2] for part in parts)]
+    def __init__(
+        self, design: Design, listed: list[Term], matrix: Matrix, lower: Array, upper: Array
+    ) -> None:
+        """``matrix`` stacks the rows of all terms but the first, which is the loss."""
+        self.design, self.listed, self.matrix = design, listed, matrix
+        self.atoms, offsets, widths = zip(*listed, strict=True)
+        size, levels, counts = design.size, design.levels, np.diff(matrix.indptr)
         self.base, heights = len(offsets[0]), [len(offset) for offset in offsets]
         compiled = [atom.compiled(height) for atom, height in zip(self.atoms, heights, strict=True)]
-        widths = [
-            levels * weights.rows.shape[1],
-            size,
-            *(block.shape[1] for block in weights.blocks),
-        ]
-        widths += heights[len(widths) :]
         kinds, numbers, integers = zip(*compiled, strict=True)
         sizes = heights, list(map(len, numbers)), list(map(len, integers)), widths
         places = np.column_stack([[*kinds, 0], *(np.cumsum([0, *each]) for each in sizes)])
         self.rows = [slice(*ends) for ends in pairwise(places[:, ROW])]
         self.weights = [slice(*ends) for ends in pairwise(places[:, WEIGHT])]
 
-        squares = np.bincount(
-            np.repeat(np.arange(len(counts)), np.diff(self.matrix.indptr)),
-            self.matrix.data**2,
-            len(counts),
+        owners = np.repeat(np.arange(len(counts)), counts)
+        squares = np.bincount(owners, matrix.data**2, len(counts))
+        lengths = np.append(
+            np.full(self.base, _row_length(design, self.atoms[0])), np.sqrt(squares)
         )
-        lengths = np.append(np.full(self.base, _row_length(problem)), np.sqrt(squares))
         lengths[lengths == 0] = 1
         metric, self.out = lengths**-2.0, Envelope.empty(len(lengths))
         for atom, place in zip(self.atoms, self.rows, strict=True):
             metric[place] = atom.metric(metric[place])
             self.out.order[place] -= place.start
+        end = places[-1, WEIGHT]
+        weights = np.append(np.ones(end), np.zeros(2 * size))
         self.terms = Terms(
-            Compressed.of(design.Z), levels, Compressed.of(self.matrix), np.concatenate(offsets),
-            lengths, metric, places, floats(np.concatenate(numbers)),
-            np.concatenate(integers).astype(np.int64), np.ones(places[-1, WEIGHT]),
-            np.zeros(size), np.zeros(size), floats(region.lower), floats(region.upper), id(self),
+            Compressed.of(design.Z), levels, Compressed.of(matrix), self.base + owners,
+            np.concatenate(offsets), lengths, metric, places, floats(np.concatenate(numbers)),
+            np.concatenate(integers).astype(np.int64), weights[:end], weights[end : end + size],
+            weights[end + size :], weights[widths[0] :], floats(lower), floats(upper), id(self),
         )  # fmt: skip
         self.state = State.empty(size, len(lengths)).with_room(min(size, 256))
+        #: Whether the state is at some member's minimum.
+        self.is_warm = False
         rows.INTERPRETERS[id(self)] = self
 
     def load_rows(self, weights: Array) -> None:
-        loss, design, terms = self.problem.loss, self.problem.design, self.terms
+        loss, design, terms = self.atoms[0], self.design, self.terms
         terms.weights[self.weights[0]] = np.tile(weights, design.levels)
         shares = np.broadcast_to(loss.per_row(weights), len(design.y)) + 0.0
         shares /= design.levels * terms.lengths[0] ** 2 * (shares.sum() or 1)
@@ -104,15 +119,22 @@ class Splitting:
         for name, value in ("spread", design.spread), ("typical", rise), ("floor", floor):
             self.state.scalars[name] = value
 
-    def load(self, penalties: Array) -> None:
-        terms, size, first = self.terms, self.problem.design.size, self.weights[1].start
-        terms.ridge[:], terms.linear[:] = penalties[:size], penalties[size : 2 * size]
-        terms.weights[first : first + len(penalties) - 2 * size] = penalties[2 * size :]
-
-    def multipliers(self) -> list[Array]:
-        """Those of the blocks and of the linear constraints."""
-        count = len(self.problem.blocks) + len(self.problem.constraints)
-        return [self.state.u[place].copy() for place in self.rows[2 : 2 + count]]
+    def load(self, weights: Weights, lasso: Array) -> tuple[Array, Array]:
+        """Load the penalties that all members share. Returns the others' places and values."""
+        size, penalties = self.design.size, self.terms.penalties
+        linear = np.zeros((1, size)) if weights.linear is None else weights.linear
+        parts = weights.l1[:, lasso], *weights.blocks, weights.ridge, linear
+        firsts = [place.start - self.weights[1].start for place in self.weights[1:]]
+        firsts = [*firsts[: len(parts) - 2], len(penalties) - 2 * size, len(penalties) - size]
+        places, values = [np.zeros(0, np.int64)], [np.zeros((weights.size, 0))]
+        for first, part in zip(firsts, parts, strict=True):
+            # Smaller weights vanish in any sum, and their reciprocals would overflow.
+            part = np.where(np.abs(part) < 1e-250, 0.0, part)
+            penalties[first : first + part.shape[1]] = part[0]
+            if len(part) > 1 and (part != part[0]).any():
+                places.append(np.arange(first, first + part.shape[1]))
+                values.append(part)
+        return np.concatenate(places), np.hstack(values)
 
     def is_infeasible(self) -> bool:
         """Whether the multipliers of the walls have become a ray in the sense of Farkas."""
@@ -156,7 +178,7 @@ class Splitting:
         place = self.rows[term]
         if term:
             return self.matrix[place.start - self.base : place.stop - self.base]
-        return self.problem.design.Z
+        return self.design.Z
 
 
 def _picks(columns: Array, signs: Array | float) -> tuple[Array, Array, Array]:
@@ -164,13 +186,9 @@ def _picks(columns: Array, signs: Array | float) -> tuple[Array, Array, Array]:
     return np.ones(len(columns), np.int64), columns, np.broadcast_to(signs, len(columns))
 
 
-def _row_length(problem: Subproblem) -> float:
+def _row_length(design: Design, loss: Atom) -> float:
     """The size of a row of the loss: 1, unless a user's function of all residuals scales them."""
-    if problem.loss.is_entrywise:
+    if loss.is_entrywise:
         return 1.0
-    squares = (problem.design.Z[:, 1:] ** 2).sum(axis=0)
-    return (
-        float(np.sqrt(np.median(squares[squares > 0]) / len(problem.design.y)))
-        if squares.any()
-        else 1.0
-    )
+    squares = (design.Z[:, 1:] ** 2).sum(axis=0)
+    return float(np.sqrt(np.median(squares[squares > 0]) / len(design.y))) if squares.any() else 1.0

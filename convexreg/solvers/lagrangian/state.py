@@ -44,6 +44,8 @@ class Terms(NamedTuple):
     Z: Compressed
     levels: int
     matrix: Compressed
+    #: The row of each of the matrix's entries, in their order by rows. The loss's rows count too.
+    owners: Array
     offset: Array
     #: Each row's norm, and its multiple of the penalty parameter.
     lengths: Array
@@ -55,6 +57,8 @@ class Terms(NamedTuple):
     weights: Array
     ridge: Array
     linear: Array
+    #: One view of all these but the loss's weights.
+    penalties: Array
     lower: Array
     upper: Array
     #: The key under which Python keeps the atoms whose maps are not compiled.
@@ -70,6 +74,8 @@ SCALARS = np.dtype(
         *((name, np.float64) for name in ("spread", "typical", "floor")),
         # The size of the point and of the objective, and the gradient that rounding can leave.
         *((name, np.float64) for name in ("point", "objective", "noise")),
+        # The gradient that the last answer was allowed to leave.
+        ("allowed", np.float64),
         # The penalty parameter, and the one at which the Newton matrix was factored, or 0.
         *((name, np.float64) for name in ("sigma", "factored")),
         *((name, np.int64) for name in ("count", "cached", "capacity")),
@@ -94,6 +100,11 @@ class State(NamedTuple):
     direction: Array
     candidate: Array
     is_fixed: Array
+    #: The point and the multipliers of the member before the last.
+    older_theta: Array
+    older_u: Array
+    #: Room for a list of rows or of coordinates.
+    listed: Array
     #: Three vectors with an entry a row.
     work: Array
     #: The loss's Gram matrix on ``cached`` coordinates, their places in it, and its rows' weights.
@@ -114,7 +125,8 @@ class State(NamedTuple):
         inactive, near = np.zeros((2, rows), bool)
         return cls(
             np.zeros(1, SCALARS), theta, z, u, working, position, inactive, near, gradient,
-            direction, candidate, np.zeros(size, bool), np.zeros((3, rows)), z[:0], members, slots,
+            direction, candidate, np.zeros(size, bool), np.zeros(size), np.zeros(rows),
+            np.zeros(max(rows, size + 4), np.int64), np.zeros((3, rows)), z[:0], members, slots,
             gram_weights, z[:0], z[:0], new_scalars(),
         )  # fmt: skip
 
@@ -122,3 +134,35 @@ class State(NamedTuple):
         self.scalars["capacity"], self.scalars["cached"], self.slots[:] = capacity, 0, -1
         gram, factor = np.empty((2, capacity**2))
         return self._replace(gram=gram, factor=factor, band=np.empty(BAND * capacity))
+
+
+#: Where a member starts: on the line through the last two; at its own point; at its own point and
+#: multipliers; or where the state stands, as the same member.
+FOLLOW, AT_POINT, AT_BOTH, GO_ON = range(4)
+
+
+class Batch(NamedTuple):
+    """Members that are solved one after another, with a row for each in all but ``places``."""
+
+    #: The entries of `Terms.penalties` that differ between members, and their values.
+    places: Array
+    values: Array
+    starts: Array
+    #: A member's step in the weights, as a multiple of the step before.
+    ratios: Array
+    #: The starts that are given, and then the answers, with the gradient that each may leave.
+    theta: Array
+    u: Array
+    allowed: Array
+
+    @classmethod
+    def of(cls, places: Array, values: Array, state: State, start: int = FOLLOW) -> Batch:
+        """Members whose points and multipliers are copies of the state's."""
+        count = len(values)
+        theta, u = (np.repeat(each[None], count, axis=0) for each in (state.theta, state.u))
+        ratios, allowed = np.zeros((2, count))
+        return cls(places, floats(values), np.full(count, start), ratios, theta, u, allowed)
+
+    def take(self, members: slice) -> Batch:
+        """A view of some members."""
+        return Batch(self.places, *(part[members] for part in self[1:]))

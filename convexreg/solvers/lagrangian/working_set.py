@@ -1,15 +1,21 @@
 """Which coordinates move. The others are fixed exactly at zero or at a bound, in a kink."""
 
+from math import sqrt
+
+import numpy as np
+
 from convexreg.atoms.envelope import Envelope
 from convexreg.core.jit import step
 from convexreg.core.types import Array
+from convexreg.core.vectors import fill, span
+from convexreg.solvers.lagrangian.rows import envelope
 from convexreg.solvers.lagrangian.state import ROW, State, Terms
 
 
 @step
 def find_inactive(out: Envelope, first: int, inactive: Array) -> None:
     """Mark the rows that the last maps put at zero, in a kink."""
-    for i in range(first, len(inactive)):
+    for i in span(first, len(inactive)):
         shift = out.sigma[i] * out.z[i]
         is_zero = abs(out.u[i] + shift - out.gradient[i]) <= 1e-14 * (abs(out.u[i]) + abs(shift))
         inactive[i] = is_zero & (out.diagonal[i] == out.sigma[i])
@@ -81,38 +87,69 @@ def propose(terms: Terms, term: int, state: State, out: Envelope, is_free: Array
     whether there is one.
     """
     matrix, base, shares = terms.matrix, terms.places[1, ROW], state.direction
-    first, last, found = terms.places[term, ROW], terms.places[term + 1, ROW], False
-    for j in range(len(shares)):
-        shares[j] = 0.0
-    for i in range(first, last):
-        begin, end, free = (
-            matrix.row_starts[i - base],
-            matrix.row_starts[i - base + 1],
-            state.z[i] == 0,
-        )
-        for k in range(begin, end):
-            free &= state.position[matrix.columns[k]] < 0
-        for k in range(begin, end if free else 0):
-            shares[matrix.columns[k]] += 1
-        is_free[i], found = free, found | free
-    for i in range(first, last if found else 0):
-        product = 0.0
-        for k in range(
-            matrix.row_starts[i - base], matrix.row_starts[i - base + 1] if is_free[i] else 0
-        ):
-            j = matrix.columns[k]
-            product += matrix.row_values[k] * state.gradient[j] / shares[j]
-        out.u[i] = state.u[i] - product / terms.lengths[i] ** 2
-        out.z[i] = 0.0 if state.inactive[i] else state.z[i]
-    return found
+    first, last, found = terms.places[term, ROW], terms.places[term + 1, ROW], 0.0
+    begin, end = matrix.row_starts[first - base], matrix.row_starts[last - base]
+    for i in span(first, last):
+        is_free[i] = state.z[i] == 0
+    for j in state.working[: state.scalars[0].count]:
+        for k in span(matrix.starts[j], matrix.starts[j + 1]):
+            is_free[base + matrix.rows[k]] = 0.0
+    for i in span(first, last):
+        found += is_free[i]
+        out.u[i], out.z[i] = state.u[i], state.z[i] * (not state.inactive[i])
+    if not found:
+        return False
+    fill(shares, 0.0)
+    for k in span(begin, end):
+        shares[np.uint64(matrix.columns[k])] += is_free[np.uint64(terms.owners[k])]
+    for k in span(begin, end):
+        i, j = np.uint64(terms.owners[k]), np.uint64(matrix.columns[k])
+        if is_free[i]:
+            pull = matrix.row_values[k] * state.gradient[j]
+            out.u[i] -= pull / (shares[j] * terms.lengths[i] ** 2)
+    return True
 
 
 @step
 def accept(terms: Terms, term: int, state: State, out: Envelope, is_free: Array) -> None:
     """Give a term's free rows the subgradients nearest to those proposed."""
     matrix, base = terms.matrix, terms.places[1, ROW]
-    for i in range(terms.places[term, ROW], terms.places[term + 1, ROW]):
+    first, last = terms.places[term, ROW], terms.places[term + 1, ROW]
+    for k in span(matrix.row_starts[first - base], matrix.row_starts[last - base]):
+        i, j = np.uint64(terms.owners[k]), np.uint64(matrix.columns[k])
         if is_free[i]:
-            change, state.u[i] = out.gradient[i] - state.u[i], out.gradient[i]
-            for k in range(matrix.row_starts[i - base], matrix.row_starts[i - base + 1]):
-                state.gradient[matrix.columns[k]] += change * matrix.row_values[k]
+            state.gradient[j] += (out.gradient[i] - state.u[i]) * matrix.row_values[k]
+    for i in span(first, last):
+        if is_free[i]:
+            state.u[i] = out.gradient[i]
+
+
+@step
+def list_outside(state: State) -> None:
+    """List the fixed coordinates after the working set."""
+    outside, place = state.working[state.scalars[0].count :], 0
+    for j in range(len(state.theta)):
+        if state.position[j] < 0:
+            outside[place], place = j, place + 1
+
+
+@step
+def cancel(terms: Terms, state: State, out: Envelope, threshold: float, insist: bool) -> float:
+    """Let the kinks cancel the gradient in the listed coordinates, and return the norm left.
+
+    Their multipliers are found by sweeps of Dykstra's projections. Unless told to insist, it gives
+    a term that is alone only one.
+    """
+    outside, squares = state.working[state.scalars[0].count :], 0.0
+    for _ in range(0 if not len(outside) else 12 if insist else 4):
+        used, last, squares = 0, squares, 0.0
+        for term in range(1, len(terms.places) - 1):
+            if propose(terms, term, state, out, state.work[0]):
+                envelope(terms, term, term + 1, out)
+                accept(terms, term, state, out, state.work[0])
+                used += 1
+        for j in outside:
+            squares += state.gradient[j] ** 2
+        if (used < 2 and not insist) or squares <= threshold**2 or 0 < 0.9 * last < squares:
+            break
+    return sqrt(squares)
