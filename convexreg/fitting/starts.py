@@ -242,7 +242,9 @@ def follow(loop: Loop, strengths: Array, starts: Array | None, seed: object) -> 
             starts = path_starts(loop, strengths, seed)
         run = loop.descend(starts[:1], strengths)
         for start in starts[1:]:
-            run.improve(np.arange(len(strengths)), loop.descend(start[None], strengths))
+            # A start that the path already passes through is on the same branch of minima.
+            if np.abs(run.theta - start).max(axis=1).min() > 1e-6 * loop.objective.raw.spread:
+                run.improve(np.arange(len(strengths)), loop.descend(start[None], strengths))
     if not (model.convex or anchored):
         if starts is None or not model.loss.convex:
             _try_empty(loop, run, strengths)

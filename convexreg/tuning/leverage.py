@@ -18,14 +18,17 @@ from convexreg.terms.leverage import distances_of
 def discount(objective: Objective, theta: Array, scores: Array, factors: Array) -> Array:
     """What to add to the scores of a path, which hold each output's loss times its factor.
 
-    A leverage point is bad if it is an outlier of the fit that the other rows choose.
+    A leverage point is far out in the columns of the fit with the lowest score, or of a sparser
+    one. It is bad if it is an outlier of the fit that the other rows choose.
     """
-    weights = objective.data.weights
-    distances = distances_of(objective.data.X, weights)
-    is_far = distances.values > distances.cutoff()
+    weights, is_far = objective.data.weights, np.zeros(objective.data.n, bool)
+    pairs = list(zip(objective.parts, objective.split(theta), strict=True))
+    slopes = [points[: scores.argmin() + 1, part.levels :] for part, points in pairs]
+    if (used := np.any(slopes, axis=(0, 1))).any():
+        distances = distances_of(objective.data.X[:, used], weights)
+        is_far = distances.values > distances.cutoff()
     if not is_far.any():
         return np.zeros(len(theta))
-    pairs = list(zip(objective.parts, objective.split(theta), strict=True))
     changes = factors[:, None] * [_gains(part, points, is_far) for part, points in pairs]
     chosen = np.argmin(scores + changes.sum(axis=0))
     shares = []
