@@ -11,7 +11,6 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from convexreg.core.types import Array
 from convexreg.estimators.base import Aligned
 from convexreg.estimators.regressor import ModelEstimator
-from convexreg.terms.multinomial import Multinomial
 
 
 class Classifier(Aligned, ClassifierMixin, ModelEstimator):
@@ -45,10 +44,14 @@ class Classifier(Aligned, ClassifierMixin, ModelEstimator):
     def _loss(self) -> Any:
         return getattr(self.model, "loss", None)
 
+    @property
+    def _is_multiclass(self) -> bool:
+        return getattr(self._loss, "is_multiclass", False)
+
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
     ) -> Self:
-        name, is_binary = type(self._loss).__name__, not isinstance(self._loss, Multinomial)
+        name, is_binary = type(self._loss).__name__, not self._is_multiclass
         if self._loss is not None and is_binary and not getattr(self._loss, "codes", None):
             raise ValueError(f"Classifier needs a loss for labels, such as Logistic(), not {name}.")
         if not (y is None or isinstance(y, str)):
@@ -81,5 +84,5 @@ class Classifier(Aligned, ClassifierMixin, ModelEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = isinstance(self._loss, Multinomial)
+        tags.classifier_tags.multi_class = self._is_multiclass
         return tags

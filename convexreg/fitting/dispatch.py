@@ -10,14 +10,13 @@ from convexreg.fitting.steps import Tangent
 from convexreg.model import Model
 from convexreg.solvers.router import Router
 from convexreg.terms.errors_in_variables import ErrorsInVariables
-from convexreg.terms.multinomial import Multinomial
 from convexreg.terms.nonconvex import NonconvexLoss
 
 
 def objective_of(
     model: Model, data: Data, scale: bool = True, like: Objective | None = None
 ) -> Objective:
-    if isinstance(model.loss, Multinomial):
+    if model.loss.is_multiclass:
         return MultinomialObjective(model, data, scale, objective_of)
     if model.loss.outputs(data) is not None or (model.constraints and model.on_intercepts):
         return StackedObjective(model, data, scale, objective_of)

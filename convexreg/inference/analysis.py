@@ -88,7 +88,7 @@ class Analysis:
             objective, theta, self.derivatives, self.fitted, cov_type, self.clusters, self.count
         )
         # A Hessian that shares its noise with the gradient biases the step by each column it holds.
-        is_many = 2 * len(entries) > n or self.derivatives.has_risk_sets
+        is_many = 2 * len(entries) > n or objective.model.loss.has_risk_sets
         is_sparse = steps and 2 * len(self.fitted) <= n
         try:
             inverse = None if is_sparse and is_many else sandwich.hessian.inverse(entries)

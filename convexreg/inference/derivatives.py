@@ -44,8 +44,6 @@ class Derivatives:
     pooled: Callable[[int], Derivatives] | None = None
     #: Whether each row has one curvature of its own, which says how far it draws the fit.
     has_leverage: bool = False
-    #: Whether a row's curvature depends on the outcomes of the others.
-    has_risk_sets: bool = False
 
 
 @singledispatch
@@ -191,9 +189,7 @@ def _generalized(
 @derivatives.register
 def _cox(loss: Cox, objective: Objective, theta: Array, width: float) -> Derivatives:
     z, Z = objective.design.residuals(theta)[0], dense(objective.design.Z)
-    found = Derivatives(
-        *cox_derivatives(objective.function, z, objective.rows[0], Z), has_risk_sets=True
-    )
+    found = Derivatives(*cox_derivatives(objective.function, z, objective.rows[0], Z))
     return replace(found, pooled=lambda size: _informed(found, 1 / len(z)))
 
 

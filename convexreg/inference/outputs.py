@@ -23,8 +23,8 @@ def check_separable(model: Model, data: Data) -> None:
     """A penalty only selects, so it may tie the outputs together. Nothing else may."""
     if isinstance(entries := model.entries(data), Flattened):
         priors = tuple(part for part in model.penalties if not isinstance(part, Shrinkage))
-        is_apart = is_separable(model.with_penalties(priors), entries)
-        if not is_apart if model.loss.is_stackable else priors or model.constraints:
+        is_tied = model.loss.is_multiclass and (priors or model.constraints)
+        if is_tied or not is_separable(model.with_penalties(priors), entries):
             raise ValueError(
                 "A prior or a constraint ties the outputs together, so infer has no valid "
                 "interval. Use bootstrap to see its spread."

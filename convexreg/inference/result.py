@@ -187,7 +187,7 @@ class Inference:
             labels = range(len(rows)) if index is None else index
             index = pd.MultiIndex.from_product([labels, fit.outputs])
             matrix = np.kron(rows, np.eye(len(fit.outputs)))
-        if kind == "mean" and fit.outputs is not None and not fit.model.loss.is_stackable:
+        if kind == "mean" and fit.model.loss.is_multiclass:
             return self._probabilities(matrix, offset, index, level)
         table = self._combined(matrix, index, level).drop(columns="p_value")
         ends = ["coef", "lower", "upper"]
@@ -248,7 +248,7 @@ class Inference:
     def _title(self) -> str:
         clusters = "" if self.n_groups is None else f", clustered in {self.n_groups:,} groups"
         loss, classes = f"{type(self.fit.model.loss).__name__} loss", self.fit.classes
-        if self.fit.outputs is not None and not self.fit.model.loss.is_stackable:
+        if self.fit.model.loss.is_multiclass:
             loss += ", centred over the classes"
         elif classes is not None:
             loss += f" for {classes.tolist()[1]!r} against {classes.tolist()[0]!r}"

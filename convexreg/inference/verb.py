@@ -96,7 +96,7 @@ def infer(
     check_separable(model, data)
     entries = model.entries(data)
     # Each level of a composite loss, and each class, has a copy of the rows.
-    copies = model.loss.levels * (1 if model.loss.is_stackable else entries.p // data.p)
+    copies = model.loss.levels * (entries.p // data.p if model.loss.is_multiclass else 1)
     if copies * data.n * entries.p > MAX_ENTRIES:
         raise ValueError(f"infer takes an X of at most {MAX_ENTRIES:,} entries, zeros included.")
     penalties = [part for part in model.penalties if isinstance(part, Shrinkage)]
@@ -114,7 +114,7 @@ def infer(
     for part in penalties:
         allowed &= column_weights(part, entries) < np.inf
     analyse = partial(_analyse, procedure, method, second, groups is not None)
-    if isinstance(entries, Flattened) and model.loss.is_stackable:
+    if isinstance(entries, Flattened) and not model.loss.is_multiclass:
         each = zip(by_output(model, entries, chosen), allowed.reshape(entries.shape).T, strict=True)
         analyses = [analyse(*own, columns, cov_type) for own, columns in each]
     else:

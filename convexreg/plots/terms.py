@@ -19,7 +19,6 @@ from convexreg.terms.base import (
     Penalty,
     Shrinkage,
 )
-from convexreg.terms.multinomial import Multinomial
 from convexreg.terms.nonconvex import NonconvexLoss, NonconvexPenalty
 from convexreg.terms.outputs import AtLevels
 from convexreg.terms.robust import Trimmed
@@ -134,7 +133,7 @@ def _argument(term: Any) -> str:
 
 
 def _graph(term: Any) -> _Graph:
-    if isinstance(term, Multinomial) or (isinstance(term, AtLevels) and np.ndim(term.tau)):
+    if getattr(term, "is_multiclass", False) or (isinstance(term, AtLevels) and np.ndim(term.tau)):
         raise ValueError(f"{term!r} is a function of several outputs. Draw one at a time.")
     if isinstance(term, Loss):
         return _loss_graph(_at_unit_scale(term))

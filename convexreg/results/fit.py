@@ -18,7 +18,6 @@ from convexreg.core.types import Array
 from convexreg.model import Model
 from convexreg.results.outliers import CUTOFF, final_weights, standardized_residuals
 from convexreg.terms.cox import Cox
-from convexreg.terms.multinomial import Multinomial
 
 #: With more coefficients than this, a table leaves out the zeros.
 SHOWN = 12
@@ -153,7 +152,7 @@ class Fit:
         check_choice(kind, "kind", ("mean", "link", "class"))
         rows = check_rows(X, self.feature_names, self.formula, len(self.coef))
         central = np.ravel(self.intercept)[self.model.loss.central_level]
-        if self.outputs is None and isinstance(self.model.loss, Multinomial) and kind != "link":
+        if self.outputs is None and self.model.loss.is_multiclass and kind != "link":
             raise ValueError('One class has only kind="link": predict with the whole fit.')
         eta = rows @ self.coef + (central if self.outputs is None else self.intercept)
         eta += self._offsets(offset, X, eta.shape)

@@ -82,6 +82,10 @@ class Loss(Declaration):
     has_intercept: ClassVar[bool] = True
     #: Whether it can be the loss of each of several outputs, given that its atom is entrywise.
     is_stackable: ClassVar[bool] = True
+    #: Whether it is one function of a predictor for each of many classes.
+    is_multiclass: ClassVar[bool] = False
+    #: Whether a row's loss depends on the other rows that are still at risk.
+    has_risk_sets: ClassVar[bool] = False
 
     @property
     def degree(self) -> float:

@@ -19,9 +19,7 @@ from convexreg.terms.base import (
     Penalty,
     Shrinkage,
 )
-from convexreg.terms.cox import Cox
 from convexreg.terms.expressions import at_own_size
-from convexreg.terms.multinomial import Multinomial
 
 
 def check_term(term: Any, size: int | None = None) -> None:
@@ -52,9 +50,9 @@ def check_term(term: Any, size: int | None = None) -> None:
             check_term(part, size)
         return
     name = type(term).__name__
-    if isinstance(term, Multinomial):
-        return
     if isinstance(term, Loss):
+        if term.is_multiclass or term.has_risk_sets:
+            return
         term = term.of_output(0)
         # Any number will do for a scale that the data would set.
         term = term.unchecked(**{key: 1.0 for key in term.parameters() if term.rule(key)})
@@ -72,7 +70,7 @@ def check_term(term: Any, size: int | None = None) -> None:
     elif isinstance(term, ConvexPenalty):
         size = size or _count_entries(term)
         _check_penalty(term, size) if size else at_own_size(term, partial(_check_penalty, term))
-    elif isinstance(term, ConvexLoss) and not isinstance(term, Cox):
+    elif isinstance(term, ConvexLoss):
         _check_loss(term, size) if size else at_own_size(term, partial(_check_loss, term))
     elif isinstance(term, Loss):
         term.atom()

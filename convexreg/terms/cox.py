@@ -42,7 +42,7 @@ class Cox(GeneralizedLoss):
     strata: Any = None
 
     dispersion = 1.0
-    ignores_shift = True
+    ignores_shift = has_risk_sets = True
     has_intercept = is_stackable = False
 
     def check(self) -> None:

@@ -31,7 +31,7 @@ class Multinomial(GeneralizedLoss):
     ['a', 'c']
     """
 
-    dispersion, is_stackable = 1.0, False
+    dispersion, is_stackable, is_multiclass = 1.0, False, True
     latex: ClassVar = r"\log \textstyle\sum_k e^{\eta_k} - \eta_y"
 
     def expression(self, y: Array, eta: Expression) -> Expression:  # type: ignore[override]

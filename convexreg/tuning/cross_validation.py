@@ -15,7 +15,6 @@ from convexreg.fitting.task import Task
 from convexreg.model import Model
 from convexreg.results.path import standard_errors
 from convexreg.terms.base import Loss
-from convexreg.terms.cox import Cox
 from convexreg.tuning.folds import Fold
 from convexreg.tuning.grid import Grid
 from convexreg.tuning.losses import comparable_losses
@@ -108,7 +107,7 @@ class _Folds:
             points = np.concatenate(list(map(objective.to_theta, path.coefs, levels)))
             return comparable_losses(objective, points)
 
-        if not isinstance(judge.loss, Cox):
+        if not judge.loss.has_risk_sets:
             return losses(judge, held_out)
         # A few held-out rows make poor risk sets. So they are scored by what they add to the loss
         # of the training rows (Verweij and van Houwelingen 1993).

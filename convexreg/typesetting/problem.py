@@ -7,7 +7,6 @@ import numpy as np
 from convexreg.terms.constraints import Bounds, Equality, LinearConstraint, NonNegative
 from convexreg.terms.leverage import Leverage
 from convexreg.terms.losses import CompositeQuantile
-from convexreg.terms.multinomial import Multinomial
 from convexreg.terms.outputs import AtLevels
 from convexreg.terms.prior import Prior
 from convexreg.typesetting.losses import Rows, typeset_loss
@@ -74,9 +73,10 @@ def _residuals(model: Any, legend: Legend) -> str:
     """Define the residuals, and return the variables."""
     if model.loss.of_predictor:
         has_intercept = model.fit_intercept and model.loss.has_intercept
-        k = "k" * isinstance(model.loss, Multinomial)
         eta, intercept, coef = (
-            (r"\eta_{ik}", "b_k + ", r"\beta_k") if k else (r"\eta_i", "b + ", r"\beta")
+            (r"\eta_{ik}", "b_k + ", r"\beta_k")
+            if model.loss.is_multiclass
+            else (r"\eta_i", "b + ", r"\beta")
         )
         legend.add(rf"{eta} = {intercept * has_intercept}x_i^\top {coef}")
         return r"b,\, \beta" if has_intercept else r"\beta"
