@@ -12,6 +12,7 @@ import numpy as np
 from convexreg.core.context import FitLike
 from convexreg.core.types import Array
 from convexreg.fitting.dispatch import objective_of
+from convexreg.results import Fit
 from convexreg.terms.constraints import Box
 from convexreg.terms.leverage import Leverage
 from convexreg.terms.losses import Absolute, Squared
@@ -68,7 +69,7 @@ def _screen(context: Any) -> tuple[Array, FitLike]:
     return either if 4 * either.sum() <= n else best.coef != 0, best
 
 
-def _reweighted(context: Any, first: FitLike) -> FitLike:
+def _reweighted(context: Any, first: Fit) -> FitLike:
     """A LAD lasso, refitted with less weight on its large residuals and on its large coefficients.
 
     Such reweighted L1 minimisation recovers more effects, among more outliers, than the lasso does.
@@ -79,6 +80,6 @@ def _reweighted(context: Any, first: FitLike) -> FitLike:
         scale = context.scale_of(fit)
         sizes = objective.placed[0].sizes(objective.to_theta(fit.coef, np.zeros(1)))[0]
         rows = model.row_weights / (1 + (fit.residuals / scale) ** 2)
-        penalty = model.penalty.unchecked(weights=1 / (1 + 5 * sizes / scale))
+        penalty = model.penalties[0].unchecked(weights=1 / (1 + 5 * sizes / scale))
         fit = context.step(model.unchecked(penalty=penalty, row_weights=rows))
     return fit

@@ -24,6 +24,15 @@ def test_thirty_percent_of_bad_leverage_rows(name, case):
     assert np.sum((coefs - COEF) ** 2, axis=1).max() < 1
 
 
+@pytest.mark.parametrize("seed", [38, 57, 61, 91])
+def test_where_the_tau_estimator_is_far_off_its_scale_is_lowest_there(seed):
+    sample, model = generate(np.random.default_rng(seed), "scattered"), cr.methods.tau_estimator()
+    clean = cr.fit(cr.Model(cr.Squared()), sample.X[60:], sample.y[60:])
+    fit, near = (cr.fit(model, sample.X, sample.y, start=start) for start in (None, clean))
+    assert np.sum((near.coef - COEF) ** 2) < 0.3 < 7 < np.sum((fit.coef - COEF) ** 2)
+    assert fit.objective < 0.99 * near.objective
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_the_least_median_of_a_line_is_the_exact_one(seed):
     # The best line is parallel to the one through some two rows.
