@@ -11,17 +11,18 @@ import numpy as np
 import convexreg as cr
 from benchmarks import data, literature
 from benchmarks.comparison import strengths
+from benchmarks.matrix import OutOfTime, time_limit
 from benchmarks.report import Table
 
-SIZES = [(200, 10), (1000, 100), (10_000, 50)]
+SIZES = [(200, 10), (1000, 100), (200, 2000), (10_000, 50)]
 #: A path may take so many Huber paths; under a smooth loss, fewer.
 GOAL, SMOOTH_GOAL = 30, 10
 
 
 def _ms(call: Callable[[], object]) -> float:
-    """The least CPU time of a few calls. The first may compile."""
+    """The least CPU time of a few calls."""
     times = []
-    while len(times) < 2 or (len(times) < 5 and sum(times[1:]) < 0.3):
+    while len(times) < 10 and sum(times) < 0.1:
         start = time.process_time()
         call()
         times.append(time.process_time() - start)
@@ -41,17 +42,34 @@ def _is_traced(model: cr.Model) -> bool:
     return cr.explain(model, *data.simulated(20, 6, 0.5, 0)).solver != "cvxpy"
 
 
+def _path(model: cr.Model, X: np.ndarray, y: np.ndarray, cap: float) -> tuple[str, float]:
+    """The solver and the milliseconds of a path, or ``"stopped"`` and the cap."""
+    try:
+        with time_limit(cap):
+            alphas = strengths(model, X, y, 100)
+        with time_limit(cap):
+            cr.path(model, X, y, alphas=alphas)
+    except OutOfTime:
+        return "stopped", 1e3 * cap
+    return cr.explain(model, X, y).solver, _ms(partial(cr.path, model, X, y, alphas=alphas))
+
+
 def traced(options: Namespace) -> Table:
     rows, huber = [], cr.Model(cr.Huber(1.0), cr.L1())
+    models = list(filter(_is_traced, _models()))
+    for model in huber, *models:
+        # Compiling must not count against the cap.
+        cr.path(model, *data.simulated(40, 10, 0.5, 0), n_alphas=4, eps=0.1)
+    cr.path(cr.Model(cr.Squared(), cr.SLOPE()), *data.simulated(20, 400, 0.5, 0), n_alphas=4)
     for n, p in options.sizes or SIZES:
         X, y = data.simulated(n, p, options.correlation, options.seed)
-        unit = _ms(partial(cr.path, huber, X, y, alphas=strengths(huber, X, y, 100)))
-        for model in filter(_is_traced, _models()):
-            ms = _ms(partial(cr.path, model, X, y, alphas=strengths(model, X, y, 100)))
-            solver = cr.explain(model, X, y).solver
+        unit = _path(huber, X, y, options.cap)[1]
+        for model in models:
+            solver, ms = _path(model, X, y, options.cap)
             goal = SMOOTH_GOAL if solver == "proximal_newton" else GOAL
             row = {"n": n, "p": p, "term": _name(model), "solver": solver, "ms": ms}
-            rows.append(row | {"Huber paths": ms / unit, "met": ms <= goal * unit})
+            is_met = ms <= goal * unit and solver != "stopped"
+            rows.append(row | {"Huber paths": ms / unit, "met": is_met})
     return Table("Users' terms, a path of 100 strengths", rows, [])
 
 

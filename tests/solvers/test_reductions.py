@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 
 import convexreg as cr
 from convexreg.atoms import Abs, Check, Huber, Power, Square
@@ -114,3 +116,46 @@ def test_infeasible_constraints_are_reported():
     constraints = [cr.NonNegative(), cr.Equality(np.ones(10), -1.0)]
     with pytest.raises(cr.SolveError, match="infeasible"):
         cr.fit(cr.Model(cr.Squared(), cr.L1(0.1), constraints=constraints), X, y)
+
+
+def trend(n=200, order=3):
+    y = 7 + 0.01 * np.random.default_rng(0).normal(size=n).cumsum()
+    penalty = cr.L1(operator=np.diff(np.eye(n), order, axis=0))
+    return cr.Model(cr.Squared(), penalty, fit_intercept=False), sparse.eye_array(n).tocsr(), y
+
+
+def test_an_ill_conditioned_trend_filter_stays_on_the_kernel():
+    model, X, y = trend()
+    path = cr.path(model, X, y, alphas=[1, 0.03, 1e-3], solver="change_of_variables")
+    expected = cr.path(model, X, y, alphas=path.alphas, solver="cvxpy")
+    assert (path.statuses == "optimal").all()
+    np.testing.assert_allclose(path.objectives, expected.objectives, rtol=1e-8)
+
+
+@pytest.mark.parametrize("factor", [0.999, 1.001, 3.0])
+def test_an_ill_conditioned_answer_for_another_strength_is_not_believed(factor, monkeypatch):
+    solve = ChangeOfVariables.solve_reduced
+    monkeypatch.setattr(
+        ChangeOfVariables,
+        "solve_reduced",
+        lambda self, problem, weights, *more: solve(
+            self, problem, weights._replace(l1=factor * weights.l1), *more
+        ),
+    )
+    with pytest.warns(ConvergenceWarning):
+        cr.path(*trend(), alphas=[0.03], solver="change_of_variables")
+
+
+@pytest.mark.parametrize("k", [1, 2.5, 20])
+@pytest.mark.parametrize("has_intercept", [True, False])
+def test_the_sum_of_the_largest_residuals_is_a_quantile_regression(k, has_intercept):
+    class Largest(cr.ConvexLoss):
+        def expression(self, residual, weights):
+            return cp.sum_largest(cp.abs(residual), k) / k
+
+    model, (X, y) = cr.Model(Largest(), cr.L1(), fit_intercept=has_intercept), sample()
+    found, expected = (
+        cr.path(model, X, y + 3, alphas=[0.5, 0.1, 0.01], solver=name)
+        for name in ("chebyshev", "cvxpy")
+    )
+    np.testing.assert_allclose(found.objectives, expected.objectives, rtol=1e-8)

@@ -6,10 +6,11 @@ on which no other penalty or bound acts. A generalised lasso is then a lasso (Ti
 """
 
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.sparse.linalg import splu
 
@@ -24,8 +25,9 @@ from convexreg.solvers.reductions.base import Reduction
 from convexreg.solvers.reductions.constraints import Multipliers
 from convexreg.solvers.rescaling import rescaled, rescaled_weights
 
-#: The largest condition number of the pivots' columns of D. A Gram matrix has its square.
-MAX_CONDITION = 3e4
+#: The condition number of the pivots' columns of D up to which a kernel is believed, since its
+#: Gram matrix has the square; and that up to which it is tried, where its answer can be checked.
+SAFE_CONDITION, MAX_CONDITION = 3e4, 1e9
 #: The entries by which the new columns may outgrow four times the old ones.
 MAX_FILL = 2_000_000
 #: So many constraints alone are not worth new columns.
@@ -68,7 +70,14 @@ class Substitution:
         # One step of inverse iteration estimates the norm of the inverse.
         image = self.factor.solve(np.cos(np.arange(len(self.pivots)) ** 2))
         again = self.factor.solve(image, "T")
-        if not np.linalg.norm(again) <= MAX_CONDITION * np.linalg.norm(image):
+        self.condition = np.linalg.norm(again) / np.linalg.norm(image)
+        problem = self.original
+        is_lasso = [*problem.blocks] == self.blocks
+        is_smooth = problem.loss.is_smooth and problem.loss.is_entrywise
+        can_check = (
+            is_lasso and is_smooth and problem.region.is_box and not problem.region.has_bounds
+        )
+        if not self.condition <= (MAX_CONDITION if can_check else SAFE_CONDITION):
             raise np.linalg.LinAlgError
 
     def substituted(self, matrix: Matrix) -> tuple[Array, Array]:
@@ -179,7 +188,7 @@ class ChangeOfVariables(Reduction):
     def declines(cls, problem: Subproblem, weights: Weights) -> str | None:
         found = (problem.blocks or problem.constraints) and substitution(problem, weights)
         if not found:
-            return "it needs independent combinations of coefficients that have no other penalty"
+            return "it needs clearly independent combinations of coefficients with no other penalty"
         if not cls.kind_for(found.problem, found.weights(weights)):
             return "no kernel takes the model in the new variables"
         return None
@@ -188,5 +197,33 @@ class ChangeOfVariables(Reduction):
         change = substitution(self.problem, weights)
         assert change is not None
         start = None if start is None else change.forward(np.atleast_2d(start))
-        found = self.solve_reduced(change.problem, change.weights(weights), start, tol)
-        return Solution(change.backward(found.theta), found.converged, found.loss, found.duals)
+        reduced = change.weights(weights)
+        found = self.solve_reduced(change.problem, reduced, start, tol)
+        converged = found.converged
+        if change.condition > SAFE_CONDITION:
+            members = (reduced.take([k]) for k in range(reduced.size))
+            check = partial(is_minimum, change.problem, tol=max(tol, 1e-10))
+            converged = converged & list(map(check, members, found.theta))
+        return Solution(change.backward(found.theta), converged, found.loss, found.duals)
+
+
+def is_minimum(problem: Subproblem, weights: Weights, theta: Array, tol: float) -> bool:
+    """Whether a Newton step on a smooth lasso's support gains nothing, and lets no column enter.
+
+    The step comes from a QR factor, which loses only half the digits that a Gram matrix does.
+    """
+    Z, loss, (rows,), (l1,) = problem.design.Z, problem.loss, weights.rows, weights.l1
+    (residuals,), moves = problem.design.residuals(theta[None]), theta != 0
+    duals, curvature = loss.gradient(residuals, rows), loss.hessian_diagonal(residuals, rows)
+    own = weights.ridge[0] * theta + (0 if weights.linear is None else weights.linear[0])
+    columns, gain = Z[:, moves], 0.0
+    if moves.any():
+        miss = duals @ columns - (own + np.copysign(l1, theta))[moves]
+        R = np.linalg.qr(np.sqrt(curvature)[:, None] * columns, "r")
+        if len(R) < len(miss) or not R.diagonal().all():
+            return False
+        step = linalg.cho_solve((R, False), miss, check_finite=False)
+        duals, gain = duals - curvature * (columns @ step), abs(miss @ step) / 2
+    stays = np.abs(duals @ Z - own) <= l1 * (1 + 10 * tol)
+    size = abs(problem.objective(theta[None], weights)[0])
+    return bool(gain <= tol * size and (stays | moves).all())
