@@ -41,9 +41,11 @@ def timed(call: Callable[..., Any], *arguments: Any, repeats: int = 5) -> tuple[
 
 def uncoupled(n: int, p: int) -> str:
     X, y = simulated(n, p, 0.5, 0)
-    together, path = timed(cr.path, cr.Model(cr.Quantile(TAUS), cr.L1()), X, y)
+    fan = cr.Model(cr.Quantile(TAUS), cr.L1())
+    alphas = cr.path(fan, X, y).alphas
+    together, _ = timed(lambda: cr.path(fan, X, y, alphas=alphas))
     models = [cr.Model(cr.Quantile(tau), cr.L1()) for tau in TAUS]
-    apart, _ = timed(lambda: [cr.path(each, X, y, alphas=path.alphas) for each in models])
+    apart, _ = timed(lambda: [cr.path(each, X, y, alphas=alphas) for each in models])
     return f"nine levels, {n}x{p}: {together:.0f} ms; nine paths {apart:.0f} ms"
 
 

@@ -109,7 +109,8 @@ def apart(problem: Subproblem) -> list[Output] | None:
     owners = [_owners(block, count) for block in blocks]
     if any(each is None for each in owners):
         return None
-    outputs, n = [], len(design.y) // count
+    # The outputs have an atom each, or share one.
+    outputs, losses = [], getattr(problem.loss, "parts", [problem.loss] * count)
     for k, part in enumerate(design.parts):
         entries = [np.flatnonzero(each == k) for each in owners]
         rows = [
@@ -126,9 +127,8 @@ def apart(problem: Subproblem) -> list[Output] | None:
             np.ascontiguousarray(b[1 + k :: count]) for b in (region.lower, region.upper)
         )
         feasible = Region(lower, upper, sides.get("Zero"), sides.get("NonPositive"))
-        ((loss, *_),) = problem.loss.summands(np.arange(k * n, (k + 1) * n), np.ones(n))
         penalties = tuple(block for block in own[: len(problem.blocks)] if block.matrix.shape[0])
-        subproblem = Subproblem(part, loss, penalties, feasible)
+        subproblem = Subproblem(part, losses[k], penalties, feasible)
         outputs.append(Output(subproblem, tuple(entries[: len(problem.blocks)]), tuple(rows)))
     return outputs
 
