@@ -117,6 +117,8 @@ FAMILIES = [
         LOGISTIC,
         _estimator("SparseLogisticRegression", "alpha"),
     ),
+    _family("skglm", "CoxEstimator", cr.Cox(), _estimator("CoxEstimator", "alpha")),
+    Peer("skglm", "LinearSVC", None, _estimator("LinearSVC"), family=LOGISTIC),
 ]
 
 PEERS = [

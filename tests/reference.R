@@ -136,7 +136,8 @@ refit_convention <- function(run) {
   }
   if (run$peer == "robusthd") {
     set.seed(1)
-    fit <- robustHD::sparseLTS(X, y, given$lambda, "lambda", normalize = given$normalize, intercept = given$intercept)
+    given <- modifyList(list(intercept = TRUE), given)
+    fit <- do.call(robustHD::sparseLTS, c(list(X, y, mode = "lambda"), given[names(given) != "wt"]))
     # The rows that count are the best subset for the raw fit, and raw.wt for the reweighted one.
     is_raw <- is.null(given$wt) || sum(given$wt) == fit$quan
     if (length(given$wt)) run$arguments$wt <- if (is_raw) tabulate(fit$best, length(y)) else fit$raw.wt

@@ -48,6 +48,9 @@ def _tuned(task: Task, by_ebic: bool) -> Fit:
     criterion = LogLoss("ebic", most) if by_ebic else Deviance()
     whole = grid_of(task, n_alphas=PILOT_ALPHAS)
     first = _without_large_fits(task, whole)
+    if first is not whole and most > 4 * LARGE:
+        # The slow end, which the deviance cross-validates, would take minutes.
+        return select(task, LogLoss("ebic", most), first).best
     fit = select(task, criterion, first).best
     if first is not whole and isinstance(criterion, Deviance) and not criterion.is_final:
         return select(task, criterion, whole).best

@@ -76,3 +76,11 @@ def test_dependent_columns_under_a_constraint_stay_bounded():
     model = cr.Model(cr.Cox(), constraints=cap)
     fit = cr.fit(model, X, y, solver="proximal_newton")
     assert fit.objective == pytest.approx(cr.fit(model, X, y, solver="cvxpy").objective, rel=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::convexreg.ConvergenceWarning")
+def test_a_separated_fit_ends_without_another_solver():
+    X, y = sample(cr.Logistic(), 30, 60)
+    fit = cr.fit(cr.Model(cr.Logistic(), cr.SCAD(0.01)), X, y)
+    assert (fit.status, fit.solver) == ("no_minimum", "proximal_newton")
+    assert fit.loss < 1e-11

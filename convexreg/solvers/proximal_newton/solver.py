@@ -27,6 +27,8 @@ ACCURACY, STALLED = 1e-11, 1e-7
 #: of the gradient along dependent columns for ever.
 PROXIMAL = 1e-10
 MAX_STEPS = 100
+#: The loss's slope that counts as none, relative to that at zero.
+VANISHED = 1e-13
 #: In spreads of y, a point that has drifted along dependent columns until rounding passes any test.
 RUNAWAY = 1e9
 
@@ -41,13 +43,6 @@ class ProximalNewton(Solver):
         if not problem.loss.is_smooth or problem.loss.is_quadratic or is_taken:
             return "it needs a smooth loss that no kernel takes as it is"
         return _solver_of_squares(problem, weights)[1]
-
-    @classmethod
-    def is_slow(cls, problem: Subproblem, weights: Weights) -> bool:
-        """On tall data the augmented Lagrangian updates what the group kernel would form anew."""
-        n, size = problem.design.Z.shape
-        has_groups = any(block.groups is not None for block in problem.blocks)
-        return has_groups and n > size and problem.loss.has("compiled")
 
     def __init__(self, problem: Subproblem) -> None:
         super().__init__(problem)
@@ -87,6 +82,8 @@ class ProximalNewton(Solver):
         is_inexact = _solver_of_squares(problem, weights)[0] is AugmentedLagrangian
         signs = np.resize([1.0, -1.0], len(z))
         for _ in range(MAX_STEPS):
+            if self.has_separated(weights, theta, z, gradient):
+                return True
             Z, curvature = model_rows(problem, z, gradient, rows, design.Z, damping)
             linear = -(gradient @ design.Z) - (curvature * (Z @ theta)) @ Z
             if not np.isfinite(linear).all():
@@ -130,6 +127,23 @@ class ProximalNewton(Solver):
                 return bool(found.converged[0])
             last_error = error
         return False
+
+    def has_separated(self, weights: Weights, theta: Array, z: Array, gradient: Array) -> bool:
+        """Whether the loss has vanished far out, along a direction that nothing opposes.
+
+        There is then no minimum to approach, and no relative accuracy can be reached.
+        """
+        problem, region, rows = self.problem, self.problem.region, weights.rows[0]
+        if weights.linear is not None or not region.is_box or region.has_bounds:
+            return False
+        if rows @ np.abs(z) <= problem.design.spread or theta[weights.l1[0] > 0].any():
+            return False
+        pairs = zip(problem.blocks, weights.blocks, strict=True)
+        costs = [each.entries(theta[None, 1:]) * (strengths > 0) for each, strengths in pairs]
+        if any(cost.any() for cost in (*costs, theta * weights.ridge)):
+            return False
+        typical = np.median(np.abs(problem.loss.gradient(problem.design.y, rows)[rows > 0]))
+        return bool(np.abs(gradient).mean() <= VANISHED * typical)
 
     def solver_on(self, Z: Matrix, model: Weights) -> Solver:
         """The solver of squares on these rows. Its y is zero, so that no outlier blurs the fit."""

@@ -165,7 +165,7 @@ def review(data: Data, batch: Batch, state: State, value: float) -> int:
             break
     is_last = batch.checks and tally.member == len(batch.thetas) - 1
     if error <= allowed and is_last and tally.promise == -inf:
-        tally.promise, allowed = objective - batch.accuracy * scale - noise, CHECKED * scale
+        tally.promise, allowed = objective - 2 * batch.accuracy * scale - noise, CHECKED * scale
     if objective < tally.promise:
         return MISLED
     if error <= allowed:

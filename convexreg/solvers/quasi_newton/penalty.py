@@ -49,7 +49,7 @@ def subgradient(state: State) -> float:
         is_held = ((x[a] <= lower[a]) & (own > 0)) | ((x[a] >= upper[a]) & (own < 0))
         slope[a], normal[a] = 0.0 if is_held else own, 0.0
         penalty += l1[a] * abs(x[a]) if x[a] != 0 else 0.0
-    for g in range(tally.groups):
+    for g in range(tally.groups * tally.has_norms):
         weight = state.weights[g]
         if weight == 0:
             continue
@@ -76,7 +76,7 @@ def shrink(state: State, x: Array) -> None:
     size = tally.step_size
     for a in range(len(x)):
         x[a] = min(max(shrunk(x[a], size * inverse[a] * l1[a]), lower[a]), upper[a])
-    for g in range(tally.groups):
+    for g in range(tally.groups * tally.has_norms):
         weight = size * state.weights[g]
         if weight == 0:
             continue

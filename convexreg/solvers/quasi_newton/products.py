@@ -40,12 +40,14 @@ def of_output(data: Data, values: Array, output: int) -> Array:
 def locate(data: Data, state: State) -> None:
     """The residuals at the point."""
     x, unit, amounts = state.vectors[POINT], state.vectors[UNIT], state.vectors[WORK]
+    is_stacked = data.output_count > 1
     copy(state.z, data.y)
     for output in range(data.output_count):
         used = 0
         for a, j in enumerate(state.columns[: state.tally[0].slots]):
-            state.picks[used], amounts[used] = data.sources[j], -x[a] * unit[a]
-            used += (x[a] != 0) & (data.outputs[j] == output)
+            k, entry = np.uint64(used), np.uint64(j)
+            state.picks[k], amounts[k] = data.sources[entry] if is_stacked else j, -x[a] * unit[a]
+            used += (x[a] != 0) & (not is_stacked or data.outputs[entry] == output)
         add_columns(of_output(data, state.z, output), amounts, data.Z, state.picks[:used])
 
 
@@ -79,7 +81,10 @@ def correlate(data: Data, state: State, columns: Array, out: Array) -> None:
         for a, j in enumerate(columns):
             out[a] = state.z[j]
         return
-    found = state.vectors[TARGET] if data.output_count > 1 else out
+    if data.output_count == 1:
+        dot_columns(out, data.Z, columns, state.scores)
+        return
+    found = state.vectors[TARGET]
     for output in range(data.output_count):
         used = 0
         for j in columns:
@@ -87,8 +92,8 @@ def correlate(data: Data, state: State, columns: Array, out: Array) -> None:
             used += data.outputs[j] == output
         dot_columns(found, data.Z, state.picks[:used], of_output(data, state.scores, output))
         used = 0
-        for a in range(len(columns) if data.output_count > 1 else 0):
-            if data.outputs[columns[a]] == output:
+        for a, j in enumerate(columns):
+            if data.outputs[j] == output:
                 out[a], used = found[used], used + 1
 
 

@@ -95,7 +95,7 @@ def take_step(state: State) -> None:
         is_held = (slope[a] == 0) & ((x0[a] == 0) | (x0[a] == lower[a]) | (x0[a] == upper[a]))
         kept = x0[a] if is_held else 0.0 if is_crossing else new
         x[a] = min(max(new if is_plain else kept, lower[a]), upper[a])
-    for g in range(0 if is_plain else tally.groups):
+    for g in range(0 if is_plain else tally.groups * tally.has_norms):
         if state.weights[g] == 0:
             continue
         along = descent = squares = 0.0

@@ -13,8 +13,8 @@ from convexreg.solvers.base import Solution, Solver
 from convexreg.solvers.compiling import unchecked
 from convexreg.solvers.kernels.active_set.columns import columns_of
 from convexreg.solvers.kernels.active_set.screen import empty_screen
-from convexreg.solvers.kernels.groups import BlockDescent
 from convexreg.solvers.kernels.groups.partition import Partition
+from convexreg.solvers.kernels.groups.solver import is_plain
 from convexreg.solvers.prediction import extrapolation, log_strengths
 from convexreg.solvers.quasi_newton import descent
 from convexreg.solvers.quasi_newton.descent import AGE, REFRESH, STOP
@@ -24,7 +24,7 @@ MAX_EQUALITIES = 10
 #: The columns from which block descent is the slower along a path.
 LARGE = 250
 #: Twice the relative error of a member: along a path, and where a caller asks for its own point.
-ON_PATH, FROM_START, ALONE = 5e-10, 1e-14, 1e-23
+ON_PATH, FROM_START, ALONE = 4e-10, 1e-14, 1e-23
 #: The least and the most curvature of a row, against that of a parabola with the loss's slopes.
 LEAST, MOST = 0.05, 1e6
 
@@ -57,8 +57,10 @@ class QuasiNewton(Solver):
         if not problem.blocks:
             is_dense = not (design.parts or sparse.issparse(design.Z))
             return isinstance(loss, Square | Huber) or (is_dense and problem.region.is_box)
+        if not (loss.is_quadratic and problem.region.is_box):
+            return False
         is_long = weights.size > 2 and design.size > LARGE
-        return not (is_long or BlockDescent.declines(problem, weights))
+        return not is_long and is_plain(weights, 1 + problem.blocks[0].matrix.indices)
 
     def __init__(self, problem: Subproblem) -> None:
         super().__init__(problem)
@@ -99,11 +101,11 @@ class QuasiNewton(Solver):
                 *map(floats, (region.lower, region.upper, A, b)),
                 columns, floats(factor), ends, singles,
             )  # fmt: skip
-            screen = empty_screen(len(y), p, len(data.Z.values))
-            if total or count > 1 or not data.Z.dense:
+            screen = empty_screen(len(y), p, max(len(data.Z.values), 32 * (n + p)))
+            if total or count > 1:
                 screen = screen._replace(directions=screen.directions[:1])
             height = len(data.Z.values) // Z.shape[1]
-            self.state = empty_state(data, n, min(max(height // 16, 6), 24), screen)
+            self.state = empty_state(data, n, min(max(height // 16, 12), 24), screen)
         state, self.rows, self.past = self.state, rows, np.zeros(0)
         state.rows[:] = state.curvature[:] = rows
         state.tally["age"] = AGE

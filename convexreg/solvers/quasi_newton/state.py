@@ -28,6 +28,7 @@ TALLY = np.dtype(
         ("priced", np.float64),  # The error when the working set last grew.
         ("promise", np.float64),  # What the last member's objective should not fall below.
         ("is_cold", np.bool_),  # Whether the member began without a prediction.
+        ("has_norms", np.bool_),
     ],
     align=True,
 )
@@ -115,6 +116,7 @@ def empty_state(data: Data, n: int, depth: int, screen: Screen) -> State:
     p, groups, count = len(data.columns), len(data.ends) - 1, len(data.b)
     tally = np.zeros(1, TALLY)
     tally["step_size"] = tally["convexity"] = 1.0
+    tally["has_norms"] = data.singles < groups
     dual = np.eye(count + 5, count)
     return State(
         tally,

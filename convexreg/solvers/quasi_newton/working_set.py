@@ -90,7 +90,7 @@ def measure(data: Data, batch: Batch, state: State, pulls: Array, first: int, en
 def price(data: Data, batch: Batch, state: State) -> bool:
     """Let the groups join that would move, or soon will. Returns whether any did."""
     tally, screen, count = state.tally[0], state.screen, len(state.is_working)
-    if tally.groups == count:
+    if tally.groups == count and tally.slots <= len(state.rows):
         return False
     pulls, excess, frobenius = screen.products[-1], state.sizes[0], state.sizes[1]
     error = rounding = 0.0
