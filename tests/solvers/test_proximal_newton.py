@@ -78,7 +78,7 @@ def test_dependent_columns_under_a_constraint_stay_bounded():
     assert fit.objective == pytest.approx(cr.fit(model, X, y, solver="cvxpy").objective, rel=1e-8)
 
 
-@pytest.mark.filterwarnings("ignore::convexreg.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore:No minimum exists")
 def test_a_separated_fit_ends_without_another_solver():
     X, y = sample(cr.Logistic(), 30, 60)
     fit = cr.fit(cr.Model(cr.Logistic(), cr.SCAD(0.01)), X, y)

@@ -32,6 +32,7 @@ LEAST, MOST = 0.05, 1e6
 class QuasiNewton(Solver):
     name = "quasi_newton"
     is_scale_free = True
+    data: Data
 
     @classmethod
     def declines(cls, problem: Subproblem, weights: Weights) -> str | None:
@@ -64,48 +65,24 @@ class QuasiNewton(Solver):
 
     def __init__(self, problem: Subproblem) -> None:
         super().__init__(problem)
-        self.partition, self.rows = Partition.of(problem), np.zeros(0)
+        self.rows = np.zeros(0)
         self.last, self.has_failed = np.zeros((1, problem.design.size)), False
 
     def reweigh(self, rows: Array, is_path: bool) -> None:
         """Take these weights of the rows."""
-        design, region, loss = self.problem.design, self.problem.region, self.problem.loss
+        design, loss = self.problem.design, self.problem.loss
         n, p = len(design.y), design.size
-        is_gram = (
-            is_path
-            and loss.is_quadratic
-            and p <= n
-            and not (design.parts or sparse.issparse(design.Z))
-        )
+        is_tall = is_path and loss.is_quadratic and p <= n
+        is_gram = is_tall and not (design.parts or sparse.issparse(design.Z))
         if is_gram or not len(self.rows) or self.data.total:
-            is_shared = isinstance(design, StackedDesign) and design.is_shared
-            Z, count = (design.parts[0].Z, len(design.parts)) if is_shared else (design.Z, 1)
-            y, total = design.y, 0.0
-            if is_gram and y.any():
-                weighted = Z if np.ptp(rows) == 0 else Z * np.sqrt(rows / rows.max())[:, None]
-                gram = weighted.T @ weighted
-                gram *= rows.max()
-                Z, y, total = gram.T, (rows * y) @ Z, float((rows * y) @ y)
-            sources, outputs = np.divmod(np.maximum(np.arange(p) - (count > 1), 0), count)
-            delta = np.zeros(0)
-            if isinstance(loss, Square | Huber):
-                delta = np.broadcast_to(loss.limits(n)[1], n)
-            A, b = np.zeros((0, p)), np.zeros(0)
-            if region.equality:
-                A, b = np.pad(dense(region.equality.A), [(0, 0), (1, 0)]), region.equality.b
-            columns, factor, ends = self.partition
-            singles = p - sum(block.matrix.shape[0] for block in self.problem.blocks)
-            self.data = data = Data(
-                columns_of(Z), plain(y), total, float(design.spread), floats(delta),
-                np.arange(p), sources, outputs, count,
-                *map(floats, (region.lower, region.upper, A, b)),
-                columns, floats(factor), ends, singles,
-            )  # fmt: skip
-            screen = empty_screen(len(y), p, max(len(data.Z.values), 32 * (n + p)))
-            if total or count > 1:
+            self.data = data = _data_of(self.problem, rows if is_gram else None)
+            entries = len(data.Z.values)
+            screen = empty_screen(len(data.y), p, max(entries, 32 * (n + p)))
+            if data.total or data.output_count > 1:
                 screen = screen._replace(directions=screen.directions[:1])
-            height = len(data.Z.values) // Z.shape[1]
-            self.state = empty_state(data, n, min(max(height // 16, 12), 24), screen)
+            # As many secants as cost a quarter of the products with the columns.
+            depth = entries // len(data.Z.starts) // 16
+            self.state = empty_state(data, n, min(max(depth, 12), 24), screen)
         state, self.rows, self.past = self.state, rows, np.zeros(0)
         state.rows[:] = state.curvature[:] = rows
         state.tally["age"] = AGE
@@ -124,8 +101,8 @@ class QuasiNewton(Solver):
         if converged.all():
             self.last = theta[-1:].copy()
             is_known = (losses > 1e-4 * self.data.total).all()
-            multipliers = [None] * len(weights.blocks) + [self.state.dual[-5].copy()]
-            multipliers = multipliers if region.equality else None
+            sides = [None] * len(weights.blocks) + [self.state.dual[-5].copy()]
+            multipliers = sides if region.equality else None
             return Solution(theta, converged, losses if is_known else None, None, multipliers)
         # The problem needs a Hessian, so the next solver gets the rest, and all later batches.
         self.has_failed, theta[reached:] = True, theta[reached - 1] if reached else self.last
@@ -191,3 +168,28 @@ class QuasiNewton(Solver):
                 )
             request = advance(data, batch, state, value)
         return request
+
+
+def _data_of(problem: Subproblem, rows: Array | None) -> Data:
+    """With the weights of the rows, squares are given by their Gram matrix."""
+    design, region, loss = problem.design, problem.region, problem.loss
+    n, p, y = len(design.y), design.size, design.y
+    is_shared = isinstance(design, StackedDesign) and design.is_shared
+    Z, count = (design.parts[0].Z, len(design.parts)) if is_shared else (design.Z, 1)
+    total = 0.0 if rows is None else float((rows * y) @ y)
+    if rows is not None and total:
+        weighted = Z if np.ptp(rows) == 0 else Z * np.sqrt(rows / rows.max())[:, None]
+        gram = weighted.T @ weighted
+        gram *= rows.max()
+        Z, y = gram.T, (rows * y) @ Z
+    sources, outputs = np.divmod(np.maximum(np.arange(p) - (count > 1), 0), count)
+    delta = np.broadcast_to(loss.limits(n)[1], n) if isinstance(loss, Square | Huber) else ()
+    A, b = region.equality or (np.zeros((0, p - 1)), np.zeros(0))
+    columns, factor, ends = Partition.of(problem)
+    singles = p - sum(block.matrix.shape[0] for block in problem.blocks)
+    return Data(
+        columns_of(Z), plain(y), total, float(design.spread), floats(delta),
+        np.arange(p), sources, outputs, count, floats(region.lower), floats(region.upper),
+        floats(np.pad(dense(A), [(0, 0), (1, 0)])), floats(b),
+        columns, floats(factor), ends, singles,
+    )  # fmt: skip

@@ -155,7 +155,7 @@ def drop_idle(state: State) -> None:
         idle += is_idle[g]
     if 6 * idle < count + 24:
         return
-    tally.groups = tally.slots = last = 0
+    tally.groups, tally.slots, last = 0, 0, np.int64(0)
     for g in range(count):
         first, last = last, np.int64(ends[g + 1])
         state.is_working[state.groups[g]] = not is_idle[g]
