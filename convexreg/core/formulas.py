@@ -125,9 +125,21 @@ def read_formula(text: str, rows: Any) -> tuple[Formula, pd.DataFrame, pd.Series
     return formula, formula._without_intercept(matrix), pd.concat(y, axis=1).squeeze(axis=1)
 
 
+def column_of(rows: Any, value: Any, argument: str) -> Any:
+    """A table's column if the value is a name, and otherwise the value."""
+    if not isinstance(value, str):
+        return value
+    table = rows if isinstance(rows, dict) else as_pandas(rows)
+    if not isinstance(table, dict | pd.DataFrame) or value not in table:
+        raise ValueError(f"{argument}={value!r} is no column of X.")
+    return table[value]
+
+
 def _table(rows: Any) -> pd.DataFrame:
     """With the types that formulaic reads rightly, and without levels that no row has."""
-    table = pd.DataFrame(rows) if isinstance(rows, dict) else as_pandas(rows)
+    if isinstance(rows, dict):
+        rows = pd.DataFrame([rows] if all(map(np.isscalar, rows.values())) else rows)
+    table = as_pandas(rows)
     if not isinstance(table, pd.DataFrame):
         raise TypeError(f"With a formula, X must be a table, not {type(rows).__name__}.")
     # formulaic would take a column named 1 for the intercept.

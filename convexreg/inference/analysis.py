@@ -114,13 +114,18 @@ class Analysis:
             estimates -= self._to_user(sandwich.gradient[None, entries] @ inverse.matrix)[0]
         root, null = self._to_user(root), self._to_user(inverse.null)
         root[:, ~self.columns] = np.nan
+        ungrouped = root[:0]
+        if self.clusters is not None:
+            each = self.derivatives.scores[:, entries] @ inverse.matrix
+            ungrouped = self._to_user(np.linalg.qr(each, mode="r"))
         scaling, levels = objective.scaling, objective.intercepts
         reach = np.full(levels, np.hypot(1, np.linalg.norm(scaling.center / scaling.scale)))
         rounding = ALIASED * np.append(reach, 1 / scaling.scale)
         shown = slice(0 if objective.model.fit_intercept else levels, None)
         df = n - sandwich.size if objective.model.loss.dispersion is None else np.inf
         df = df if self.clusters is None else self.clusters.max()
-        return float(df), estimates[shown], root[:, shown], Aliases(null[:, shown], rounding[shown])
+        aliases = Aliases(null[:, shown], rounding[shown])
+        return float(df), estimates[shown], root[:, shown], aliases, ungrouped[:, shown]
 
     def _to_user(self, directions: Array) -> Array:
         """Rows of changes in ``entries``, as changes of the intercepts and the coefficients."""

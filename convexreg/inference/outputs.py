@@ -15,8 +15,8 @@ from convexreg.model import Model
 from convexreg.results import Fit
 from convexreg.terms.base import Shrinkage
 
-#: The last fields of an `Inference`: ``df``, ``estimates``, ``root`` and ``aliases``.
-type Estimates = tuple[float, Array, Array, Aliases]
+#: The last fields of an `Inference`, from ``df`` on.
+type Estimates = tuple[float, Array, Array, Aliases, Array]
 
 
 def check_separable(model: Model, data: Data) -> None:
@@ -49,7 +49,7 @@ def interleaved(found: list[Estimates]) -> Estimates:
     """The outputs' estimates in the order of `Fit.summary`."""
     if len(found) == 1:
         return found[0]
-    dfs, estimates, roots, aliases = zip(*found, strict=True)
+    dfs, estimates, roots, aliases, ungrouped = zip(*found, strict=True)
     order = np.arange(np.size(estimates)).reshape(len(found), -1).T.ravel()
     null = linalg.block_diag(*(each.null for each in aliases))[:, order]
     rounding = np.concatenate([each.rounding for each in aliases])[order]
@@ -58,4 +58,5 @@ def interleaved(found: list[Estimates]) -> Estimates:
         np.concatenate(estimates)[order],
         np.hstack(roots)[:, order],
         Aliases(null, rounding),
+        linalg.block_diag(*ungrouped)[:, order],
     )

@@ -108,7 +108,7 @@ def tuning(result: Tuning, *, ax: Axes | None = None) -> Axes:
     if not isinstance(result, Tuning):
         raise TypeError(f"result must be a Tuning, not {result!r}.")
     ax = axes(ax)
-    criterion = "cross-validated score" if result.criterion == "cv" else result.criterion.upper()
+    criterion = "cross-validated loss" if result.criterion == "cv" else result.criterion.upper()
     if result.alpha is None and result.settings is not None:
         return _settings(ax, result.settings, plain(criterion))
     grid, names = _grid(result.path)

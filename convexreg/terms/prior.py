@@ -27,7 +27,8 @@ class NoiseVariance(Rule):
         squared = isinstance(model.loss, Squared)
         if not (squared or (model.loss.degree == 1 and model.loss.atom().slope_variance)):
             raise ValueError(
-                f"Prior: with {type(model.loss).__name__} loss, noise_var must be a number."
+                f"Prior: with {type(model.loss).__name__} loss, noise_var must be a number. "
+                "Under a likelihood, 1 gives the Bayesian posterior mode."
             )
         if data.n > data.p + model.fit_intercept:
             fit = context.fit(model.unchecked(penalty=None))

@@ -16,6 +16,7 @@ from sklearn.model_selection import (
 
 from convexreg.core.arguments import as_seed
 from convexreg.core.data import Data
+from convexreg.core.formulas import column_of
 from convexreg.core.frames import as_pandas
 from convexreg.core.types import Array
 
@@ -27,6 +28,7 @@ FOLDS = 5
 
 def folds_of(data: Data, X: Any, cv: Any, groups: Any, random_state: Any) -> list[Fold]:
     """The folds that the arguments of `tune` ask for. ``X`` is the user's own, for a splitter."""
+    groups = column_of(X, groups, "groups")
     groups = None if groups is None else data.row_labels(groups, "groups")
     if cv is None or isinstance(cv := as_pandas(cv), Integral):
         # A row of weight zero must not even move the folds' borders.

@@ -13,6 +13,7 @@ from sklearn.exceptions import FitFailedWarning
 from convexreg.core.arguments import as_seed
 from convexreg.core.data import Data
 from convexreg.core.errors import SolveError, status_only
+from convexreg.core.formulas import column_of
 from convexreg.core.parallel import in_batches
 from convexreg.core.types import Array
 from convexreg.model import Model, read_data
@@ -55,6 +56,7 @@ class Procedure:
         """From a verb's arguments."""
         seed, data = as_seed(options["random_state"]), read_data(model, X, y, sample_weight, offset)
         model, weighed = model.under(data.formula), model.weigh(data)
+        groups = column_of(X, groups, "groups")
         groups = None if groups is None else data.row_labels(groups, "groups")
         labels, counted = np.arange(data.n) if groups is None else groups, weighed.weights > 0
         clusters = np.full(data.n, -1)

@@ -26,7 +26,28 @@ def test_combinations_that_repeat_others_add_no_degree_of_freedom():
     glm = smf.glm(formula, WAGES, family=sm.families.Binomial()).fit(tol=1e-13)
     theirs = glm.wald_test_terms(scalar=True).table.loc["sector"]
     assert ours.df == 2
-    assert (2 * ours.statistic, ours.p_value) == pytest.approx((theirs.statistic, theirs.pvalue))
+    assert (ours.chi2, ours.p_value) == pytest.approx((theirs.statistic, theirs.pvalue))
+
+
+def test_names_are_tested_jointly():
+    formula = "wage ~ age + education + sector"
+    result = cr.infer(cr.Model(cr.Squared()), WAGES, formula, cov_type="classical")
+    theirs = sm.stats.anova_lm(*(smf.ols(f, WAGES).fit() for f in ("wage ~ education", formula)))
+    assert result.wald(["age", "sector"]).F.item() == pytest.approx(theirs.F[1])
+    with pytest.raises(ValueError, match=r"tested has \['region'\]"):
+        result.wald("region")
+
+
+def test_a_level_for_each_group_has_no_test():
+    panel, model = data("AER", "Fatalities"), cr.Model(cr.Squared())
+    tests = cr.infer(model, panel, "fatal ~ unemp + state", groups="state").wald()
+    assert tests.df.tolist() == [1, 47] and tests.p_value.isna().tolist() == [False, True]
+    assert cr.infer(model, panel, "fatal ~ state", groups="state").table.std_error.isna().all()
+
+
+def test_one_new_row_as_a_dict_of_values():
+    fit, row = cr.fit(cr.Model(cr.Squared()), WAGES, "wage ~ age + sector"), WAGES[:1]
+    assert fit.predict(row.iloc[0].to_dict()) == pytest.approx(fit.predict(row))
 
 
 def test_default_intervals_cover_on_64_counts_with_ten_parameters():
