@@ -173,13 +173,13 @@ class Inference:
         full = self.ungrouped @ matrix.T if len(self.ungrouped) else root
         sizes = np.linalg.norm(full, axis=0) + np.finfo(float).tiny
         _, values, axes = np.linalg.svd(full / sizes, full_matrices=False)
-        rank = np.count_nonzero(values > 1e-9)
+        rank = int(np.count_nonzero(values > 1e-9))
         whitening = (axes[:rank] / sizes).T / values[:rank]
         _, values, axes = np.linalg.svd(root @ whitening, full_matrices=False)
         if self.aliases.among(matrix).any() or np.count_nonzero(values > CANCELLED) < max(rank, 1):
-            return np.nan, int(rank)
+            return np.nan, rank
         ratios = axes @ (matrix @ self.estimates @ whitening) / values
-        return float(ratios @ ratios), int(rank)
+        return float(ratios @ ratios), rank
 
     def predict(
         self, X: Any, level: float | None = None, *, offset: Any = None, kind: str = "mean"
