@@ -114,7 +114,7 @@ class Router:
             return f"it cannot trace {part}"
         reason = kind.declines(problem, weights)
         if not reason and Cvxpy in self.route and kind.is_slow(problem, weights):
-            return "a later solver is faster on this problem"
+            return "another solver is faster on this problem"
         return reason
 
     def solve(

@@ -190,6 +190,9 @@ def test_explain_names_the_solver_that_fit_uses(model, kind):
     assert how.solver == cr.fit(model, *named()).solver
     for name, reason in how.declined.items():
         assert reason in repr(how)
+        if reason.startswith("another solver is faster"):
+            assert cr.fit(model, *named(), solver=name).solver == name
+            continue
         with pytest.raises(ValueError, match=re.escape(reason)):
             cr.fit(model, *named(), solver=name)
 

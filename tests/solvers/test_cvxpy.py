@@ -391,7 +391,7 @@ def test_infeasible_and_unbounded_problems_say_so(solver, loss):
         solver(problem).solve(weights._replace(linear=np.eye(7)[1:2]))
     problem.region.upper[1:], problem.region.equality = 0, SUM_TO_ONE
     with pytest.raises(SolveError, match="constraints are infeasible"):
-        solver(problem).solve(weights)
+        solver(replace(problem)).solve(weights)
 
 
 @pytest.mark.parametrize("solver", [Cvxpy, BACK_ENDS["highs"]])
