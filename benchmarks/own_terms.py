@@ -1,6 +1,5 @@
 """Users' convex terms: against the Huber lasso path, and where untraced against plain CVXPY."""
 
-import time
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
@@ -12,6 +11,7 @@ import convexreg as cr
 from benchmarks import data, literature
 from benchmarks.comparison import strengths
 from benchmarks.matrix import OutOfTime, time_limit
+from benchmarks.measure import measure
 from benchmarks.report import Table
 
 SIZES = [(200, 10), (1000, 100), (200, 2000), (10_000, 50)]
@@ -20,13 +20,7 @@ GOAL, SMOOTH_GOAL = 30, 10
 
 
 def _ms(call: Callable[[], object]) -> float:
-    """The least CPU time of a few calls."""
-    times = []
-    while len(times) < 10 and sum(times) < 0.1:
-        start = time.process_time()
-        call()
-        times.append(time.process_time() - start)
-    return 1e3 * min(times)
+    return 1e3 * measure(call, 0.1, warm_up=False).seconds
 
 
 def _models() -> list[cr.Model]:
@@ -89,7 +83,8 @@ def _plain_loop(model: cr.Model, X: np.ndarray, y: np.ndarray, alphas: np.ndarra
 
 def untraced(options: Namespace) -> Table:
     rows = []
-    for n, p in options.sizes or [(200, 10)]:
+    # Plain CVXPY would take minutes at the larger sizes.
+    for n, p in (options.sizes or SIZES)[:1]:
         X, y = data.simulated(n, p, options.correlation, options.seed)
         for model in (model for model in _models() if not _is_traced(model)):
             alphas = strengths(model, X, y, 30)
