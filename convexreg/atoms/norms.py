@@ -132,6 +132,11 @@ def _shrink_group(
             level = trial
         else:
             level = 8 * below if above == inf else max(sqrt(below * above), above / 8)
+    # At the edge of the kink the rate is all rounding, which must not make the Hessian indefinite.
+    reach = 0.0
+    for i in span(first, last):
+        reach += out.vector[i] ** 2 / max(out.diagonal[i], 1e-300)
+    out.scale[first] = max(out.scale[first], -1 / reach)
 
 
 @ordered

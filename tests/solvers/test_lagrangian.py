@@ -12,7 +12,7 @@ from scipy import sparse
 
 import convexreg as cr
 from benchmarks import literature
-from convexreg.atoms import Check, Custom, CustomTotal, Pairwise, Power, Square
+from convexreg.atoms import Check, Custom, CustomTotal, Norms, Pairwise, Power, Square, proximal
 from convexreg.core.errors import SolveError
 from convexreg.problem.subproblem import Block
 from convexreg.solvers.lagrangian import AugmentedLagrangian, batches, near_rows, screening, solver
@@ -263,3 +263,11 @@ def test_a_path_on_the_near_rows_is_that_on_all(monkeypatch, taus, ties, members
     assert found.converged.all()
     values = [problem.objective(each.theta, weights) for each in (found, expected)]
     np.testing.assert_allclose(*values, rtol=1e-9)
+
+
+def test_a_group_at_the_edge_of_its_kink_has_no_negative_curvature():
+    atom, rng = Norms(np.array([0, 5])), np.random.default_rng(0)
+    for u in rng.normal(size=(200, 5)):
+        weight = np.linalg.norm(u) * (1 - rng.integers(1, 6) * 1.1e-16)
+        out = proximal.envelope(atom, np.zeros(5), u, np.full(5, 3.0), np.array([weight]))
+        assert np.linalg.eigvalsh(proximal.hessian(atom, weight, out, np.eye(5)))[0] > -1e-12

@@ -118,28 +118,45 @@ def update_gram(terms: Terms, state: State, out: Envelope) -> float:
     return top
 
 
+@step
+def add_outer(state: State, scale: float) -> None:
+    """Add a multiple of the outer product of the vector in ``band``, which is then cleared."""
+    size = state.scalars[0].count
+    vector = state.band[:size]
+    for a in range(size):
+        if vector[a] != 0:
+            add_scaled(state.factor[a * size + a : (a + 1) * size], scale * vector[a], vector[a:])
+    fill(state.band[: 2 * size], 0.0)
+
+
 @inlined
-def add_penalty_set(terms: Terms, state: State, out: Envelope, first: int, head: int) -> None:
-    """Add the outer product of a set of a penalty's rows, on the few places that it touches."""
-    matrix, size, base = terms.matrix, state.scalars[0].count, terms.places[1, ROW]
-    vector, is_listed, listed = state.band[:size], state.band[size:], state.listed
-    row, count = head - first, 0
-    while row >= 0:
-        i = first + row
-        for k in span(matrix.row_starts[i - base], matrix.row_starts[i - base + 1]):
-            place = state.position[matrix.columns[k]]
-            if place >= 0:
-                vector[place] += out.vector[i] * matrix.row_values[k]
-                listed[count] = place
-                count += is_listed[place] == 0
-                is_listed[place] = 1.0
-        row = out.following[i]
+def gather(terms: Terms, state: State, row: int, scale: float, count: int) -> int:
+    """Add a multiple of a penalty's row to that vector, and extend the list of its places."""
+    matrix, size = terms.matrix, state.scalars[0].count
+    vector, is_listed = state.band[:size], state.band[size:]
+    for k in span(matrix.row_starts[row], matrix.row_starts[row + 1]):
+        place = state.position[matrix.columns[k]]
+        if place >= 0:
+            vector[place] += scale * matrix.row_values[k]
+            state.listed[count] = place
+            count += is_listed[place] == 0
+            is_listed[place] = 1.0
+    return count
+
+
+@inlined
+def add_gathered(state: State, scale: float, count: int) -> None:
+    """As `add_outer`, by the list where that is short."""
+    size, vector, listed = state.scalars[0].count, state.band, state.listed
+    if 4 * count > size + 32:
+        add_outer(state, scale)
+        return
     for done in range(count):
         a = listed[done]
-        scale = out.scale[head] * vector[a]
+        factor = scale * vector[a]
         for b in listed[done:count]:
-            state.factor[np.uint64(min(a, b) * size + max(a, b))] += scale * vector[np.uint64(b)]
-        vector[a] = is_listed[a] = 0.0
+            state.factor[np.uint64(min(a, b) * size + max(a, b))] += factor * vector[np.uint64(b)]
+        vector[a] = vector[size + a] = 0.0
 
 
 @step
@@ -155,30 +172,28 @@ def assemble(terms: Terms, state: State, out: Envelope, top: float) -> None:
         for b in span(a, size):
             target[b] = top * source[np.uint64(slots[b])]
         target[a] += terms.ridge[working[a]]
+    fill(state.band[: 2 * size], 0.0)
     for head in range(base):
-        # The sets of a loss have dense rows.
         if out.scale[head] != 0:
-            fill(vector, 0.0)
             row = head
             while row >= 0:
                 add_row(terms, row, out.vector[row], working, position, vector)
                 row = out.following[row]
-            for a in range(size):
-                add_scaled(
-                    matrix[a * size + a : (a + 1) * size], out.scale[head] * vector[a], vector[a:]
-                )
-    fill(state.band[: 2 * size], 0.0)
+            add_outer(state, out.scale[head])
     for term in range(len(terms.places) - 1):
         first = terms.places[term, ROW]
         if terms.places[term, KIND] == INTERPRETED:
             ask(terms.key, HESSIAN, term)
         for i in range(first, terms.places[term + 1, ROW] if term else 0):
             if out.diagonal[i] > 0:
-                add_sparse_square(
-                    terms.matrix, i - base, out.diagonal[i], 0, position, size, matrix
-                )
+                add_gathered(state, out.diagonal[i], gather(terms, state, i - base, 1.0, 0))
             if out.scale[i] != 0:
-                add_penalty_set(terms, state, out, first, i)
+                link, count = i - first, 0
+                while link >= 0:
+                    member = first + link
+                    count = gather(terms, state, member - base, out.vector[member], count)
+                    link = out.following[member]
+                add_gathered(state, out.scale[i], count)
 
 
 @step

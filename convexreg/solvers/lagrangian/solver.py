@@ -81,7 +81,7 @@ class AugmentedLagrangian(Conditioned):
             converged[run] = self.solve_batch(splitting, batch, max(tol, FULL_ACCURACY))
             theta[run] = np.where(np.isinf(weights.take(run).l1), 0, batch.theta)
             for member in np.flatnonzero(converged[run]):
-                self.known[theta[first + member].tobytes()] = batch.u[member]
+                self.known[theta[first + member].tobytes()] = batch.u[member].copy()
             while len(self.known) * (theta[0].nbytes + batch.u[0].nbytes) > MEMORY:
                 del self.known[next(iter(self.known))]
             first += count
