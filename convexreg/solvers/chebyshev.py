@@ -65,4 +65,4 @@ def sums_largest(loss: Atom) -> bool:
     if not (isinstance(loss, Sorted) and loss.is_norm and len(loss.groups) == 2):
         return False
     sequence = loss.sequence
-    return sequence[0] > 0 and np.count_nonzero((sequence != sequence[0]) & (sequence != 0)) <= 1
+    return bool(sequence[0] > 0 and np.sum((sequence != sequence[0]) & (sequence != 0)) <= 1)
