@@ -52,7 +52,7 @@ class Placed:
         return None
 
     def _sum(self, t: Array, alpha: Array, weights: Array | float) -> Array:
-        return self.multiple * self._apply("value", t, alpha, weights)[0].sum(axis=1)
+        return self.multiple * np.add.reduce(self._apply("value", t, alpha, weights)[0], 1)
 
     def _tangent(self, t: Array | None, alpha: Array, weights: Array | float) -> list[Array]:
         if t is not None:

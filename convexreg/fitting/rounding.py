@@ -75,9 +75,9 @@ def in_doubt(objective: Objective, theta: Array, loss: Array) -> Array:
     """The members whose loss the bound does not show to keep eight digits."""
     degree, spread = objective.model.loss.degree, objective.raw.spread
     # An error counts against the size of the residuals, or against y's spread if that is less.
-    errors = rounding_bound(objective, theta) * (1e8 * max(degree, 1) / spread)
-    sizes = np.abs(loss) ** (1 / degree) / objective.spread
-    return (errors > np.minimum(sizes, 1.0)).nonzero()[0]
+    errors = rounding_bound(objective, theta) * (1e8 * max(degree, 1) * objective.spread / spread)
+    sizes = np.minimum(np.abs(loss) ** (1 / degree), objective.spread)
+    return (errors > sizes).nonzero()[0]
 
 
 def measure(objective: Objective, theta: Array, coefs: Array, intercepts: Array) -> Measurement:

@@ -78,13 +78,13 @@ def scaled_design(
         scaling.offset = lower_median(data.y.copy())
     y = data.y - scaling.offset
     spread = (typical_size(y) or abs(scaling.offset) or 1.0) if location is None else 1.0
-    if math.isnan(scaling.scale.sum()) or not 1 / LARGEST < spread < LARGEST:
+    offsets = np.abs(scaling.center) / scaling.scale
+    if math.isnan(farthest := offsets.max()) or not 1 / LARGEST < spread < LARGEST:
         raise ValueError(
             f"The spread of y and of each column of X must lie between {1 / LARGEST:g} and "
             f"{LARGEST:g}, or be zero. Change their units."
         )
-    offsets = np.abs(scaling.center) / scaling.scale
-    return Design(Z, y, spread, levels, offsets if offsets.max() > OFFSET else None), scaling
+    return Design(Z, y, spread, levels, offsets if farthest > OFFSET else None), scaling
 
 
 def _scaled_columns(data: Data, levels: int, center: bool, scale: bool) -> tuple[Matrix, Scaling]:
