@@ -2,6 +2,7 @@
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 
 import convexreg as cr
 
@@ -97,3 +98,12 @@ def estimate(model, X, y, n_alphas=12, **options):
 def never_rises(history):
     """Whether no step raised the objective by more than a solver's own error."""
     return bool((np.diff(history) <= 1e-9 * np.abs(history[:-1]) + 1e-14).all())
+
+
+#: Column names that mean something in LaTeX or HTML.
+NAMES = ["_a_b", "$x$ \\(y\\)", "<b>&amp;", "{c}^%#~"]
+
+
+def named():
+    X, y, _ = base(0)
+    return pd.DataFrame(X, columns=NAMES), y
