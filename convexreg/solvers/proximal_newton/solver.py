@@ -44,6 +44,13 @@ class ProximalNewton(Solver):
             return "it needs a smooth loss that no kernel takes as it is"
         return _solver_of_squares(problem, weights)[1]
 
+    @classmethod
+    def is_slow(cls, problem: Subproblem, weights: Weights) -> bool:
+        """On tall data the augmented Lagrangian updates what the group kernel would form anew."""
+        n, size = problem.design.Z.shape
+        has_groups = any(block.groups is not None for block in problem.blocks)
+        return has_groups and n > size and problem.loss.has("compiled")
+
     def __init__(self, problem: Subproblem) -> None:
         super().__init__(problem)
         self.continuation = Continuation(problem) if Continuation.suits(problem) else None

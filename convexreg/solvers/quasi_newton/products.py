@@ -44,7 +44,9 @@ def locate(data: Data, state: State) -> None:
     copy(state.z, data.y)
     for output in range(data.output_count):
         used = 0
-        for a, j in enumerate(state.columns[: state.tally[0].slots]):
+        # Backwards, so that this pass and the gradient's each begin with what is in the cache.
+        for a in range(state.tally[0].slots - 1, -1, -1):
+            j = state.columns[a]
             k, entry = np.uint64(used), np.uint64(j)
             state.picks[k], amounts[k] = data.sources[entry] if is_stacked else j, -x[a] * unit[a]
             used += (x[a] != 0) & (not is_stacked or data.outputs[entry] == output)

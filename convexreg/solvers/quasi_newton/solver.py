@@ -78,7 +78,8 @@ class QuasiNewton(Solver):
             self.data = data = _data_of(self.problem, rows if is_gram else None)
             entries = len(data.Z.values)
             screen = empty_screen(len(data.y), p, max(entries, 32 * (n + p)))
-            if data.total or data.output_count > 1:
+            # Without directions there is no screen, which only pays on many entries a row.
+            if data.total or data.output_count > 1 or not (data.Z.dense or p > n):
                 screen = screen._replace(directions=screen.directions[:1])
             # As many secants as cost a quarter of the products with the columns.
             depth = entries // len(data.Z.starts) // 16
