@@ -152,7 +152,8 @@ class Poisson(LogLink):
     >>> import numpy as np, convexreg as cr
     >>> years = [1, 3, 2, 2]
     >>> X, y = [[0], [0], [1], [1]], [1, 7, 9, 15]
-    >>> cr.fit(cr.Model(cr.Poisson()), X, y, offset=np.log(years)).predict([[0], [1]]).round(6)
+    >>> fit = cr.fit(cr.Model(cr.Poisson()), X, y, offset=np.log(years))
+    >>> fit.predict([[0], [1]], offset=0).round(6)
     array([2., 6.])
     """
 

@@ -21,10 +21,12 @@ from convexreg.solvers.quasi_newton.descent import AGE, REFRESH, STOP
 from convexreg.solvers.quasi_newton.state import Batch, Data, empty_state
 
 MAX_EQUALITIES = 10
-#: The columns from which block descent is the slower along a path.
+#: The columns from which block descent is the slower along a path on tall data.
 LARGE = 250
 #: Twice the relative error of a member: along a path, and where a caller asks for its own point.
 ON_PATH, FROM_START, ALONE = 4e-10, 1e-14, 1e-23
+#: With no more entries than this, the further steps are cheap, and a path is as exact as that.
+SMALL = 10_000
 #: The least and the most curvature of a row, against that of a parabola with the loss's slopes.
 LEAST, MOST = 0.05, 1e6
 
@@ -60,7 +62,7 @@ class QuasiNewton(Solver):
             return isinstance(loss, Square | Huber) or (is_dense and problem.region.is_box)
         if not (loss.is_quadratic and problem.region.is_box):
             return False
-        is_long = weights.size > 2 and design.size > LARGE
+        is_long = weights.size > 2 and LARGE < design.size <= len(design.y)
         return not is_long and is_plain(weights, 1 + problem.blocks[0].matrix.indices)
 
     def __init__(self, problem: Subproblem) -> None:
@@ -92,20 +94,20 @@ class QuasiNewton(Solver):
     def solve(self, weights: Weights, start: Array | None = None, tol: float = 0.0) -> Solution:
         members, region = weights.size, self.problem.region
         theta, losses = np.zeros((members, self.last.shape[1])), np.zeros(members)
-        converged = np.zeros(members, bool)
         starts = self.last[:0] if start is None else np.atleast_2d(start)
         reached = 0
         if not self.has_failed:
             with np.errstate(all="ignore"):
-                reached, is_sound = self.follow(weights, starts, tol, theta, losses)
-            converged[:reached] = is_sound
-        if converged.all():
+                reached = self.follow(weights, starts, tol, theta, losses)
+        # What stops one member may have hidden an error in those before it.
+        converged = np.full(members, reached == members)
+        if reached == members:
             self.last = theta[-1:].copy()
             is_known = (losses > 1e-4 * self.data.total).all()
             sides = [None] * len(weights.blocks) + [self.state.dual[-5].copy()]
             multipliers = sides if region.equality else None
             return Solution(theta, converged, losses if is_known else None, None, multipliers)
-        # The problem needs a Hessian, so the next solver gets the rest, and all later batches.
+        # The problem needs a Hessian, so the next solver gets this batch and all later ones.
         self.has_failed, theta[reached:] = True, theta[reached - 1] if reached else self.last
         theta[reached : len(starts)] = starts[reached:]
         theta = np.clip(np.where(np.isinf(weights.l1), 0, theta), region.lower, region.upper)
@@ -113,16 +115,20 @@ class QuasiNewton(Solver):
 
     def follow(
         self, weights: Weights, starts: Array, tol: float, theta: Array, losses: Array
-    ) -> tuple[int, bool]:
-        """Solve members into ``theta`` and ``losses``. Returns how many, and whether they count."""
+    ) -> int:
+        """Solve members into ``theta`` and ``losses``. Returns how many."""
         members, region, is_path = len(theta), self.problem.region, len(weights.rows) == 1
-        accuracy = max(tol, ALONE if members == 1 else FROM_START if len(starts) > 1 else ON_PATH)
+        checks = members > 1 and len(starts) <= 1 and tol <= ON_PATH
         if not np.array_equal(weights.rows[0], self.rows):
             self.reweigh(weights.rows[0], is_path and members > 10)
             starts = starts if len(starts) else self.last
         if self.data.b.any() and len(starts) and not starts[0].any():
             # The working set must be able to meet the equalities.
             starts = np.vstack([np.linalg.lstsq(self.data.A, self.data.b)[0], starts[1:]])
+        is_large = checks and len(self.data.Z.values) > SMALL
+        is_exact = members == 1 or self.has_free_columns(weights)
+        accuracy = max(tol, ALONE if is_exact else ON_PATH if is_large else FROM_START)
+        checks &= not is_exact
         starts = np.clip(starts, region.lower, region.upper)
         logs = np.broadcast_to(log_strengths(weights.l1, weights.ridge, *weights.blocks), members)
         logs = np.append(() if len(starts) else self.past, logs)
@@ -141,20 +147,30 @@ class QuasiNewton(Solver):
             theta,
             losses,
             float(accuracy),
-            accuracy == ON_PATH,
+            checks,
         )
         for first, rows in enumerate(weights.rows):
             if not np.array_equal(rows, self.rows):
                 self.reweigh(rows, False)
             tally, end = self.state.tally, members if is_path else first + 1
             tally["member"], tally["end"] = first, end
-            is_sound = self.run(batch) == STOP
-            if not is_sound or tally["member"][0] < end:
-                return int(tally["member"][0]), is_sound
+            self.run(batch)
+            if tally["member"][0] < end:
+                return int(tally["member"][0])
         self.past = logs[-3:]
-        return members, True
+        return members
 
-    def run(self, batch: Batch) -> int:
+    def has_free_columns(self, weights: Weights) -> bool:
+        """Whether several slopes have no penalty, so that a slight gradient may lead far."""
+        data, singles = self.data, self.data.columns[: self.data.singles]
+        is_free = (weights.l1.min(axis=0) + weights.ridge.min(axis=0))[singles] == 0
+        has_free_group = not all(strengths.all() for strengths in weights.blocks)
+        return (
+            has_free_group
+            or np.count_nonzero(is_free[singles > (data.output_count > 1) * data.output_count]) > 1
+        )
+
+    def run(self, batch: Batch) -> None:
         """Answer the kernel's requests until it stops."""
         data, state, evaluate, loss = self.data, self.state, self.evaluate, self.problem.loss
         request = descent.advance(data, batch, state, 0.0)
@@ -168,7 +184,6 @@ class QuasiNewton(Solver):
                     parabola, curvature.mean() or np.inf
                 )
             request = advance(data, batch, state, value)
-        return request
 
 
 def _data_of(problem: Subproblem, rows: Array | None) -> Data:
