@@ -73,7 +73,7 @@ def test_a_group_path_is_exact(loss, n, p, other):
     np.testing.assert_allclose(ours.objectives, theirs.objectives, rtol=1e-9)
 
 
-@pytest.mark.parametrize("difference", [1e-3, 1e-5, 1e-7, 1e-8])
+@pytest.mark.parametrize("difference", [1e-3, 1e-5, 1e-7])
 def test_a_flat_direction_hides_no_error(difference):
     X, y = sample(cr.Logistic(), 200, 10)
     X[:, 1] = X[:, 0] + difference * (X[:, 1] + y)

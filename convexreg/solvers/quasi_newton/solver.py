@@ -108,8 +108,7 @@ class QuasiNewton(Solver):
             multipliers = sides if region.equality else None
             return Solution(theta, converged, losses if is_known else None, None, multipliers)
         # The problem needs a Hessian, so the next solver gets this batch and all later ones.
-        self.has_failed, theta[reached:] = True, theta[reached - 1] if reached else self.last
-        theta[reached : len(starts)] = starts[reached:]
+        self.has_failed, theta[:] = True, starts if len(starts) else self.last
         theta = np.clip(np.where(np.isinf(weights.l1), 0, theta), region.lower, region.upper)
         return Solution(theta, converged)
 
