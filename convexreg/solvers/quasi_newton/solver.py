@@ -164,10 +164,8 @@ class QuasiNewton(Solver):
         data, singles = self.data, self.data.columns[: self.data.singles]
         is_free = (weights.l1.min(axis=0) + weights.ridge.min(axis=0))[singles] == 0
         has_free_group = not all(strengths.all() for strengths in weights.blocks)
-        return (
-            has_free_group
-            or np.count_nonzero(is_free[singles > (data.output_count > 1) * data.output_count]) > 1
-        )
+        first = 1 + data.output_count * (data.output_count > 1)
+        return bool(has_free_group or np.count_nonzero(is_free[singles >= first]) > 1)
 
     def run(self, batch: Batch) -> None:
         """Answer the kernel's requests until it stops."""
