@@ -36,6 +36,8 @@ def main() -> int:
             found = ["no end"]
         except cr.SolveError as error:
             found = [f"SolveError: {error}"]
+        except Exception as error:
+            found = [f"{error!r} is a crash"]
         counts.update(found)
         if notable := [finding for finding in found if not finding.endswith("optimal")]:
             print(case.name, notable, flush=True)

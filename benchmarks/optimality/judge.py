@@ -26,6 +26,7 @@ FALSE = (
     "predict differs",
     "verify accepts",
     "no end",
+    "is a crash",
 )
 
 

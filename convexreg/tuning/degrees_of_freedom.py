@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from convexreg.atoms import Square, proximal
+from convexreg.core.accurate import EPS
 from convexreg.core.matrices import dense
 from convexreg.core.types import Array
 from convexreg.fitting.objective import Objective
@@ -118,7 +119,8 @@ def _trace(
     # The loss's curvature is 1 for squares, and about 1 / (mean loss) for absolute values.
     # That of a non-convex loss is in its tangent's weights.
     degree = objective.model.loss.degree if objective.model.loss.convex else 2
-    curvature = max(abs(loss) / len(objective.parts), 1e-300) ** (1 - 2 / degree)
+    rounding = (EPS * objective.spread) ** degree
+    curvature = max(abs(loss) / len(objective.parts), rounding) ** (1 - 2 / degree)
     root = np.sqrt(weights.rows[0] / objective.model.loss.multiple * curvature)
     Z = dense(problem.design.Z[:, np.append(0, columns + 1)])
     if objective.model.loss.of_predictor and objective.problem.loss.is_smooth:

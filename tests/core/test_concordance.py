@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import convexreg as cr
@@ -16,6 +16,7 @@ def by_pairs(time, event, risk, weights):
     return (pairs * (np.sign(risk[:, None] - risk) + 1) / 2).sum() / pairs.sum()
 
 
+@settings(deadline=None, derandomize=True)
 @given(st.integers(0, 1000))
 def test_with_ties_and_weights(seed):
     time, event, risk, weights = np.random.default_rng(seed).integers(

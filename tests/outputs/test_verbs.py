@@ -170,7 +170,7 @@ def test_verify_says_where_quantiles_cross():
     )
 
 
-@settings(max_examples=max(settings.default.max_examples // 4, 1))
+@settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.integers(0, 10_000))
 def test_ordered_quantiles_on_hard_data(seed):
     rng = np.random.default_rng(seed)

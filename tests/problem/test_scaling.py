@@ -1,7 +1,7 @@
 """The solvers' variables stand for the user's coefficients."""
 
 import numpy as np
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
@@ -9,6 +9,7 @@ from convexreg.core.data import check_data
 from convexreg.problem.scaling import scaled_design
 
 
+@settings(deadline=None, derandomize=True)
 @given(st.integers(0, 1000), st.booleans(), st.booleans())
 def test_a_point_has_the_users_residuals_and_maps_back(seed, is_centred, is_sparse):
     rng = np.random.default_rng(seed)

@@ -243,3 +243,9 @@ def test_cvxpys_own_multipliers_certify_a_long_trend_filter(monkeypatch):
     fit = cr.fit(model, X := sparse.eye_array(n), y)
     monkeypatch.delattr("convexreg.verification.certificate.AugmentedLagrangian")
     assert cr.verify(model, X, y, fit).ok
+
+
+def test_a_ridge_is_tuned_where_every_residual_lies_in_the_tube():
+    X, _ = normal(30, 5)
+    tuning = cr.tune(cr.Model(cr.EpsilonInsensitive(0.5), cr.Ridge()), 1e6 * X, X[:, 0], n_alphas=6)
+    assert tuning.best.loss < 0.05 and np.isfinite(tuning.df).all()
