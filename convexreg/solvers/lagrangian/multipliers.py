@@ -48,6 +48,8 @@ GROWTH = 5.0
 INEXACT = 0.03
 #: The objective below which the squares of a gradient underflow, so that its norm proves nothing.
 UNDERFLOW = 1e-150
+#: The longest step without a line search, as a share of the point. More drifts along flat valleys.
+SHORT = 0.02
 #: The rounds that may run out of Newton steps before a member is given up.
 MAX_STALLS = 6
 
@@ -194,10 +196,11 @@ def project(terms: Terms, state: State, out: Envelope) -> None:
     norm = find_gradient(terms, state, pull, state.working[: s.count])
     if norm > s.noise and factorise(terms, state, out, norm / s.point):
         newton_direction(state)
-        image(terms, state.direction, state.listed, pull)
-        add_scaled(state.theta, 1.0, state.direction)
-        add_scaled(state.z, 1.0, pull)
-        s.factored = s.sigma
+        if inner(state.direction, state.direction) <= (SHORT * s.point) ** 2:
+            image(terms, state.direction, state.listed, pull)
+            add_scaled(state.theta, 1.0, state.direction)
+            add_scaled(state.z, 1.0, pull)
+    s.factored = 0.0
 
 
 @pasted
@@ -315,7 +318,7 @@ def solve_member(
             s.sigma = min(s.sigma * (GROWTH if steps > 2 else GROWTH**2), ceiling)
         if stalls > MAX_STALLS or number == rounds:
             break
-        if number % 4 == 3 or steps < 0:
+        if number:
             rows_at(terms, state, state.theta, state.z)
         set_sigma(terms, state, s.sigma, 0, out)
         if number and steps >= 0 and is_compiled:
