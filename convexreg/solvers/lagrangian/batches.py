@@ -13,6 +13,8 @@ from convexreg.solvers.lagrangian.state import FOLLOW, GO_ON, Batch
 #: The largest working set: its Gram matrix and its Newton matrix take 400 MB.
 MAX_WORKING = 5000
 MAX_ROUNDS, MAX_RESTARTS = 100, 20
+#: The penalty parameter of a second run from a minimum, which holds rows in their kinks.
+SHARP = 1e4 * WARM
 #: The members of one call, between which Python hears Ctrl-C.
 TOGETHER = 32
 
@@ -84,7 +86,7 @@ def _finish(splitting: Splitting, status: int, sigma: float, tol: float, near: f
     if status == NEARLY_ZERO and not near:
         # Where a kink's multiplier is at the end of its range, Newton's method only comes near.
         found = state.theta.copy(), state.u.copy()
-        if not run(splitting, WARM, tol, multipliers.NEAR * state.scalars["point"][0]):
+        if not run(splitting, SHARP, tol, multipliers.NEAR * state.scalars["point"][0]):
             state.theta[:], state.u[:] = found
     if status == UNBOUNDED and splitting.terms.linear.any():
         raise SolveError("The problem is unbounded: its objective falls without end.")
