@@ -11,14 +11,17 @@ import numpy as np
 from scipy import sparse
 
 from convexreg.atoms import Abs
+from convexreg.core.matrices import dense
 from convexreg.core.types import Array, Matrix
-from convexreg.problem.subproblem import Block, Subproblem, Weights
+from convexreg.problem.subproblem import Block, Subproblem, Weights, linear_sides
 from convexreg.solvers.base import Solution, Solver
 
 #: Relative singular values that are small enough to matter, yet more than rounding errors.
 WEAK = 1e-12, 1e-5
 #: The slope of a penalty, against that of the loss, that is too faint for that.
 FAINT = 1e-6
+#: The most zeros of sparse columns that are filled in to look for such a direction.
+MAX_FILL = 5_000_000
 
 
 class Conditioned(Solver):
@@ -45,9 +48,9 @@ class Conditioned(Solver):
 
 
 def bare_slopes(problem: Subproblem, weights: Weights) -> Array:
-    """The entries of θ that nothing but a dense loss and a faint L1 penalty depends on."""
+    """The entries of θ that only the loss, linear constraints and a faint L1 penalty depend on."""
     design, region = problem.design, problem.region
-    if sparse.issparse(design.Z) or problem.loss.has("loss") or not region.is_box:
+    if problem.loss.has("loss") or region.functions:
         return np.zeros(0, int)
     pull = weights.rows.sum(axis=1).min()
     pull *= 1 if problem.loss.is_piecewise_linear else design.spread
@@ -65,11 +68,15 @@ def bare_slopes(problem: Subproblem, weights: Weights) -> Array:
 def orthogonal_basis(problem: Subproblem, bare: Array, has_intercept: bool) -> Array | None:
     """Combinations of the bare columns that are orthogonal, if that is needed."""
     design = problem.design
-    if not 1 < len(bare) < len(design.y):
+    if not 1 < len(bare) < len(design.y) or len(bare) * len(design.y) > design.Z.size + MAX_FILL:
         return None
-    Z = design.Z[:, np.append(0, bare - design.levels + 1)]
+    Z = dense(design.Z[:, np.append(0, bare - design.levels + 1)])
     # Only a row of next to no weight can be this large, and it would make all the rest look weak.
     Z /= np.maximum(np.abs(Z).max(axis=1, keepdims=True) / (2 * np.sqrt(len(Z))), 1)
+    for block in problem.constraints:
+        # A direction is weak only if the constraints do not see it either.
+        rows = dense(block.matrix[:, bare - design.levels]) * np.sqrt(len(design.y))
+        Z = np.vstack([Z, np.pad(rows, [(0, 0), (1, 0)])])
     # What a free intercept can make up for, such as the rounding of a mean, is no direction.
     factor = np.linalg.qr(Z, "r")[int(has_intercept) :, 1:]
     _, values, directions = np.linalg.svd(factor)
@@ -87,15 +94,25 @@ def rotated(
 
     The faint penalty acts on them through an operator.
     """
-    design, columns = problem.design, bare - problem.design.levels + 1
-    Z, l1 = design.Z.copy(order="F"), weights.l1.copy()
-    Z[:, columns], l1[:, bare] = Z[:, columns] @ basis, 0
-    back = sparse.eye_array(design.size).tolil()
-    back[np.ix_(bare, bare)] = basis
+    design = problem.design
+    l1, back = weights.l1.copy(), sparse.eye_array(design.size).tolil()
+    l1[:, bare], back[np.ix_(bare, bare)] = 0, basis
     back = back.tocsr()
+    Z = design.Z @ back[design.levels - 1 :, design.levels - 1 :]
+    Z = sparse.csc_array(Z).sorted_indices() if sparse.issparse(Z) else np.asfortranarray(Z)
     blocks = (*problem.blocks, Block(Abs(), back[bare][:, design.levels :]))
+    region, slopes = problem.region, back[design.levels :, design.levels :]
+    equality, inequality = (
+        sides and linear_sides([(dense(sides.A @ slopes), sides.b)], sides is region.equality)
+        for sides in (region.equality, region.inequality)
+    )
     return (
-        replace(problem, design=replace(design, Z=Z), blocks=blocks),
+        Subproblem(
+            replace(design, Z=Z),
+            problem.loss,
+            blocks,
+            replace(region, equality=equality, inequality=inequality),
+        ),
         weights._replace(l1=l1, blocks=(*weights.blocks, weights.l1[:, bare])),
         back,
     )

@@ -51,11 +51,12 @@ def has_mixed_units(problem: Subproblem) -> bool:
     """Whether a row of an operator or a constraint does, or a function of a whole vector."""
     for block in (*problem.blocks, *problem.constraints):
         if block.groups is None and not block.atom.is_smooth:
-            rows = _sizes(block.matrix)
-            if not block.atom.is_entrywise:
-                rows = _sizes(rows.sum(axis=0)[None])
-            largest = rows.max(axis=1).toarray().repeat(np.diff(rows.indptr))
-            if (largest > MIXED * rows.data).any():
+            sizes = abs(block.matrix)
+            sizes = sizes if block.atom.is_entrywise else sizes.sum(axis=0)[None]
+            rows, columns = sizes.nonzero()
+            entries, largest = sizes[rows, columns], np.zeros(sizes.shape[0])
+            np.maximum.at(largest, rows, entries)
+            if (largest[rows] > MIXED * entries).any():
                 return True
     return False
 

@@ -249,3 +249,16 @@ def test_a_ridge_is_tuned_where_every_residual_lies_in_the_tube():
     X, _ = normal(30, 5)
     tuning = cr.tune(cr.Model(cr.EpsilonInsensitive(0.5), cr.Ridge()), 1e6 * X, X[:, 0], n_alphas=6)
     assert tuning.best.loss < 0.05 and np.isfinite(tuning.df).all()
+
+
+@pytest.mark.parametrize("hold", [np.asarray, sparse.csc_array])
+@pytest.mark.parametrize("kind", [None, cr.Equality, cr.Inequality])
+def test_the_difference_of_two_free_columns_that_nearly_agree_is_fitted(kind, hold):
+    X, y = normal(100, 6)
+    labels, near = y + 3 * np.random.default_rng(1).normal(size=100) > 0, X.copy()
+    near[:, 1] = X[:, 0] + 1e-8 * X[:, 1]
+    X[:, 1] = (near[:, 1] - near[:, 0]) * 1e8
+    constraints = [kind([0, 0, 1, 1, 1, 1], -0.5)] if kind else []
+    model = cr.Model(cr.Logistic(), cr.L1(0.02, weights=[0, 0, 1, 1, 1, 1]), constraints)
+    least = cr.fit(model, X, labels).objective
+    assert cr.fit(model, hold(near), labels).objective == pytest.approx(least)
