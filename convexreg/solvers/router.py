@@ -167,4 +167,5 @@ def _retry(solver: Solver, weights: Weights, first: Solution, tol: float) -> Sol
     kept = ~second.converged & (value(first.theta[left], weights) < value(second.theta, weights))
     theta, converged = first.theta.copy(), first.converged.copy()
     theta[left[~kept]], converged[left] = second.theta[~kept], second.converged
-    return Solution(theta, converged, None, first.duals if first.converged[-1] else second.duals)
+    last = first if first.converged[-1] else second
+    return Solution(theta, converged, None, last.duals, last.multipliers)

@@ -236,12 +236,12 @@ def test_a_cox_fit_reports_its_objective_where_the_predictor_has_a_huge_offset()
     assert fit.objective == pytest.approx(cr.objective(model, near, times, fit.coef), rel=1e-10)
 
 
-def test_cvxpys_own_multipliers_certify_a_long_trend_filter(monkeypatch):
-    n = 600
+@pytest.mark.parametrize("n", [400, 1500])
+def test_a_solvers_own_multipliers_certify_a_long_trend_filter(n, monkeypatch):
     y = np.random.default_rng(0).normal(size=n).cumsum()
     model = cr.Model(cr.Squared(), cr.L1(1.0, operator=np.diff(np.eye(n), 2, axis=0)))
     fit = cr.fit(model, X := sparse.eye_array(n), y)
-    monkeypatch.delattr("convexreg.verification.certificate.AugmentedLagrangian")
+    monkeypatch.setattr("convexreg.solvers.lagrangian.AugmentedLagrangian.repair", lambda *_: [])
     assert cr.verify(model, X, y, fit).ok
 
 

@@ -5,6 +5,7 @@ needed. So each answer carries the duality gap and the residuals that its back e
 """
 
 from collections.abc import Callable
+from itertools import product
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -40,6 +41,13 @@ class BackEnd(NamedTuple):
 def clarabel_error(raw: Any) -> float:
     gap = abs(raw.obj_val - raw.obj_val_dual) / max(1, abs(raw.obj_val))
     return max(gap, raw.r_prim, raw.r_dual)
+
+
+def dual_error(data: dict[str, Any], raw: Any) -> float:
+    """What the dual residual can hide of the gap. Clarabel divides it by the size of x instead."""
+    x = np.array(raw.x)
+    residual = np.array(raw.z) @ data["A"] + data["c"] + (data["P"] @ x if "P" in data else 0)
+    return float(np.abs(residual) @ np.abs(x)) / max(1, abs(raw.obj_val))
 
 
 def osqp_error(raw: Any) -> float:
@@ -164,7 +172,10 @@ def call(name: str, scaled: Scaled, accuracy: float, tries: int | None = None) -
             raise
         # CVXPY's propagation of bounds, which only HiGHS asks for, fails on some expressions.
         return Answer("failed")
-    if is_users and name == "clarabel":
+    is_balanced, forms = is_users and name == "clarabel", [data]
+    if is_balanced:
+        # Where one term spans many orders of magnitude, CVXPY's own units can be the better ones.
+        forms.append(dict(data))
         balance(data, problem.constraints[-1])
     # In these cones a small gap means an accurate point only near the central path, which the
     # longest steps leave.
@@ -173,7 +184,7 @@ def call(name: str, scaled: Scaled, accuracy: float, tries: int | None = None) -
     if name == "clarabel" and scaled.gains.max(initial=1) > CAP:
         # Clarabel's own scaling would take those weights out of their rows again.
         settings = [settings[0] | {"equilibrate_enable": False}, *settings]
-    for options in settings:
+    for data, options in product(forms, settings):
         # Problem.solve would warn, raise, and keep stale values; these are its steps.
         try:
             raw = solve(chain.solver, data, options, is_large=scaled.matrix.nnz > 30_000)
@@ -183,8 +194,9 @@ def call(name: str, scaled: Scaled, accuracy: float, tries: int | None = None) -
         if solution.status in cp.settings.SOLUTION_PRESENT:
             x, duals = read(solution)
             if np.isfinite(x).all() and np.isfinite(error := back_end.error(raw)):
-                if is_users and name == "clarabel":
-                    error = max(error, understatement(problem, data, raw.x, solution.opt_val))
+                if is_balanced:
+                    hidden = understatement(problem, data, raw.x, solution.opt_val)
+                    error = max(error, hidden, dual_error(data, raw))
                 answers.append(Answer("solved", x, duals, error))
                 if error <= accuracy:
                     break

@@ -13,10 +13,16 @@ import numpy as np
 
 from convexreg.core.types import Array
 from convexreg.problem.subproblem import Weights, finite
-from convexreg.solvers.cvxpy.backends import SETTINGS, clarabel, clarabel_error, compiled
+from convexreg.solvers.cvxpy.backends import (
+    SETTINGS,
+    clarabel,
+    clarabel_error,
+    compiled,
+    dual_error,
+)
 from convexreg.solvers.cvxpy.balancing import balance
 from convexreg.solvers.cvxpy.formulation import Piece
-from convexreg.solvers.cvxpy.minimise import ACCURATE, Minimiser, Minimum
+from convexreg.solvers.cvxpy.minimise import ACCURATE, OPTIMAL, Minimiser, Minimum
 from convexreg.solvers.cvxpy.posing import piece, primal
 from convexreg.solvers.cvxpy.scaling import Scaled
 from convexreg.solvers.cvxpy.signals import solve
@@ -81,7 +87,8 @@ def minima(stack: Stack, weights: Weights, minimiser: Minimiser) -> Iterator[tup
         data = first | {key: first[key] + (factors[member] - 1) * d for key, d in changes.items()}
         for options in TRIES:
             raw = solve(chain.solver, data, options, is_large=scaled.matrix.nnz > 30_000)
-            if "Solved" in str(raw.status) and (error := clarabel_error(raw)) <= ACCURATE:
+            is_solved = "Solved" in str(raw.status) and dual_error(data, raw) <= OPTIMAL
+            if is_solved and (error := clarabel_error(raw)) <= ACCURATE:
                 point = np.array(raw.x[place : place + x.size])
                 # The weakest member has the least objective, which the units must still resolve.
                 if not rank and scaled.finer_frame(point):

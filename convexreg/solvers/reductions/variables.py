@@ -133,6 +133,11 @@ class Substitution:
         found = Weights(weights.rows, l1, weights.ridge, tuple(given.values()), linear)
         return rescaled_weights(found, self.gains)
 
+    def multipliers(self, descent: Array) -> list[Array]:
+        """For each of `blocks`, the derivatives in its rows that balance the loss's descent."""
+        found = self.factor.solve(descent[self.levels + self.pivots], "T") / self.lengths
+        return [found[rows] for rows in self.rows]
+
     def forward(self, theta: Array) -> Array:
         new, slopes = theta.copy(), theta[:, self.levels :]
         rows = (self.D @ slopes.T).T - self.offset
@@ -204,7 +209,12 @@ class ChangeOfVariables(Reduction):
             members = (reduced.take([k]) for k in range(reduced.size))
             check = partial(is_minimum, change.problem, tol=max(tol, 1e-10))
             converged = converged & list(map(check, members, found.theta))
-        return Solution(change.backward(found.theta), converged, found.loss, found.duals)
+        theta, multipliers, problem = change.backward(found.theta), None, self.problem
+        is_whole = change.blocks == [*problem.blocks, *problem.constraints]
+        if is_whole and weights.size == 1 and problem.loss.is_smooth:
+            duals = problem.loss.gradient(problem.design.residuals(theta), weights.rows)
+            multipliers = change.multipliers(problem.design.transposed(duals)[0])
+        return Solution(theta, converged, found.loss, found.duals, multipliers)
 
 
 def is_minimum(problem: Subproblem, weights: Weights, theta: Array, tol: float) -> bool:
