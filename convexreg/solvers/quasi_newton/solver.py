@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg.blas import dasum
 
 from convexreg.atoms import Abs, Huber, Square
 from convexreg.core.jit import floats, plain
@@ -35,6 +36,8 @@ class QuasiNewton(Solver):
     name = "quasi_newton"
     is_scale_free = True
     data: Data
+    #: The sum of the loss's absolute slopes where its curvature was last taken.
+    steepness = 0.0
 
     @classmethod
     def declines(cls, problem: Subproblem, weights: Weights) -> str | None:
@@ -174,8 +177,11 @@ class QuasiNewton(Solver):
         advance = unchecked(descent.advance)
         while request < STOP:
             value = evaluate()
-            if request == REFRESH and not loss.is_quadratic:
-                parabola = np.abs(state.scores).sum() / data.spread * self.rows / self.rows.sum()
+            # A curvature from a far steeper point would make any error look small.
+            steepness = dasum(state.scores)
+            if not loss.is_quadratic and (request == REFRESH or 4 * steepness < self.steepness):
+                self.steepness, state.tally["age"] = steepness, 0
+                parabola = steepness / data.spread * self.rows / self.rows.sum()
                 curvature = np.fmin(loss.hessian_diagonal(state.z, self.rows), MOST * parabola)
                 state.curvature[:] = curvature + LEAST * np.minimum(
                     parabola, curvature.mean() or np.inf
