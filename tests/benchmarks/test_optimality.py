@@ -16,6 +16,11 @@ def test_nothing_is_falsely_called_optimal(seed):
     assert not any(finding.endswith(FALSE) for finding in found)
 
 
+@pytest.mark.parametrize("seed", [1380, 2099, 2812, 3535, 4208, 4475])
+def test_hard_cases_of_the_whole_campaign(seed):
+    assert not any(finding.endswith(FALSE) for finding in findings(Case(seed)))
+
+
 @pytest.mark.parametrize("is_honest", [False, True])
 def test_the_judge_notices_a_wrong_fit(monkeypatch, is_honest):
     case, fit = Case(14, ["squared"]), cr.fit
