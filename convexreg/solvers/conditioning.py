@@ -1,19 +1,21 @@
 """Nearly dependent columns, replaced by orthogonal ones where little but the loss sees them.
 
 Along a direction in which Z nearly vanishes the gradient is below an iterative solver's tolerance,
-so it stops there, however far the minimum is. A bound, or a penalty of ordinary size, would keep
-that minimum near.
+so it stops there, however far the minimum is. A penalty of ordinary size would keep that minimum
+near.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
 from convexreg.atoms import Abs
+from convexreg.core.errors import SolveError
 from convexreg.core.matrices import dense
 from convexreg.core.types import Array, Matrix
-from convexreg.problem.subproblem import Block, Subproblem, Weights, linear_sides
+from convexreg.problem.subproblem import Block, Region, Subproblem, Weights, linear_sides
 from convexreg.solvers.base import Solution, Solver
 
 #: Relative singular values that are small enough to matter, yet more than rounding errors.
@@ -39,23 +41,38 @@ class Conditioned(Solver):
             self.bare, self.basis = bare, orthogonal_basis(self.problem, bare, is_centred)
         if self.basis is None:
             return self.solve_members(weights, start, tol)
-        problem, weights, back = rotated(self.problem, weights, bare, self.basis)
-        theta, converged, _, duals, *_ = type(self)(problem).solve_members(weights, None, tol)
-        return Solution(np.ascontiguousarray(theta @ back.T), converged, duals=duals)
+        problem, turned, back = rotated(self.problem, weights, bare, self.basis)
+        region, levels = self.problem.region, problem.design.levels
+        A, b = one_sided(region, bare, levels)
+        if not A[:, bare - levels].any():
+            theta, converged, _, duals, *_ = type(self)(problem).solve_members(turned, None, tol)
+            return Solution(np.ascontiguousarray(theta @ back.T), converged, duals=duals)
+        # Where an inequality blocks the weak direction, the columns do best as they are.
+        found = self.solve_members(weights, start, tol)
+        with suppress(SolveError):
+            other = type(self)(problem).solve_members(turned, None, tol)
+            theta = np.clip(other.theta @ back.T, region.lower, region.upper)
+            slopes, value = theta[:, levels:], self.problem.objective
+            is_inside = (slopes @ A.T - b <= 1e-12 * np.abs(slopes) @ np.abs(A.T)).all(axis=1)
+            least = value(found.theta, weights)
+            is_lower = value(theta, weights) < least - 1e-7 * np.abs(least)
+            if (wins := is_inside & is_lower & region.contains(theta, self.problem.design)).any():
+                converged = np.where(wins, other.converged, found.converged)
+                return Solution(np.where(wins[:, None], theta, found.theta), converged)
+        return found
 
     def solve_members(self, weights: Weights, start: Array | None, tol: float) -> Solution:
         raise NotImplementedError
 
 
 def bare_slopes(problem: Subproblem, weights: Weights) -> Array:
-    """The entries of θ that only the loss, linear constraints and a faint L1 penalty depend on."""
+    """The entries of θ that no penalty acts on but a faint L1, nor any constraint function."""
     design, region = problem.design, problem.region
     if problem.loss.has("loss") or region.functions:
         return np.zeros(0, int)
     pull = weights.rows.sum(axis=1).min()
     pull *= 1 if problem.loss.is_piecewise_linear else design.spread
-    bare = np.isinf(region.lower) & np.isinf(region.upper)
-    bare &= weights.l1.max(axis=0) <= FAINT * pull
+    bare = weights.l1.max(axis=0) <= FAINT * pull
     for strengths in weights.ridge, weights.linear:
         if strengths is not None:
             bare &= ~strengths.any(axis=0)
@@ -63,6 +80,14 @@ def bare_slopes(problem: Subproblem, weights: Weights) -> Array:
     for block in problem.blocks if np.count_nonzero(bare) > 1 else ():
         bare[design.levels :] &= ~block.touched
     return np.flatnonzero(bare)
+
+
+def one_sided(region: Region, bare: Array, levels: int) -> tuple[Array, Array]:
+    """The inequalities on the slopes, followed by the bounds of the bare ones."""
+    picks = dense(sparse.eye_array(len(region.lower), format="csr")[bare][:, levels:])
+    A, b = region.inequality or (picks[:0], np.zeros(0))
+    A, b = np.vstack([dense(A), picks, -picks]), np.r_[b, region.upper[bare], -region.lower[bare]]
+    return A[b < np.inf], b[b < np.inf]
 
 
 def orthogonal_basis(problem: Subproblem, bare: Array, has_intercept: bool) -> Array | None:
@@ -73,9 +98,9 @@ def orthogonal_basis(problem: Subproblem, bare: Array, has_intercept: bool) -> A
     Z = dense(design.Z[:, np.append(0, bare - design.levels + 1)])
     # Only a row of next to no weight can be this large, and it would make all the rest look weak.
     Z /= np.maximum(np.abs(Z).max(axis=1, keepdims=True) / (2 * np.sqrt(len(Z))), 1)
-    for block in problem.constraints:
-        # A direction is weak only if the constraints do not see it either.
-        rows = dense(block.matrix[:, bare - design.levels]) * np.sqrt(len(design.y))
+    if equality := problem.region.equality:
+        # A direction is weak only if no equality sees it either.
+        rows = equality.A[:, bare - design.levels] * np.sqrt(len(design.y))
         Z = np.vstack([Z, np.pad(rows, [(0, 0), (1, 0)])])
     # What a free intercept can make up for, such as the rounding of a mean, is no direction.
     factor = np.linalg.qr(Z, "r")[int(has_intercept) :, 1:]
@@ -103,15 +128,14 @@ def rotated(
     blocks = (*problem.blocks, Block(Abs(), back[bare][:, design.levels :]))
     region, slopes = problem.region, back[design.levels :, design.levels :]
     equality, inequality = (
-        sides and linear_sides([(dense(sides.A @ slopes), sides.b)], sides is region.equality)
-        for sides in (region.equality, region.inequality)
+        sides and linear_sides([(dense(sides[0] @ slopes), sides[1])], sides is region.equality)
+        for sides in (region.equality, one_sided(region, bare, design.levels))
     )
+    lower, upper = region.lower.copy(), region.upper.copy()
+    lower[bare], upper[bare] = -np.inf, np.inf
     return (
         Subproblem(
-            replace(design, Z=Z),
-            problem.loss,
-            blocks,
-            replace(region, equality=equality, inequality=inequality),
+            replace(design, Z=Z), problem.loss, blocks, Region(lower, upper, equality, inequality)
         ),
         weights._replace(l1=l1, blocks=(*weights.blocks, weights.l1[:, bare])),
         back,

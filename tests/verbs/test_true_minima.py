@@ -245,6 +245,19 @@ def test_a_solvers_own_multipliers_certify_a_long_trend_filter(n, monkeypatch):
     assert cr.verify(model, X, y, fit).ok
 
 
+@pytest.mark.parametrize("side", [-1, 1])
+def test_an_inequality_on_one_of_two_such_columns_blocks_only_its_own_side(side):
+    X, y = normal(100, 6)
+    labels, near = y + 3 * np.random.default_rng(1).normal(size=100) > 0, X.copy()
+    near[:, 1] = X[:, 0] + 1e-9 * X[:, 1]
+    X[:, 1] = (near[:, 1] - near[:, 0]) * 1e9
+    ours, tame = (
+        cr.fit(cr.Model(cr.Logistic(), None, [cr.Inequality(side * np.array(row), 5)]), A, labels)
+        for A, row in ((near, [1, 0, 0, 0, 0, 0]), (X, [1, -1e9, 0, 0, 0, 0]))
+    )
+    assert ours.objective == pytest.approx(tame.objective)
+
+
 def test_a_ridge_is_tuned_where_every_residual_lies_in_the_tube():
     X, _ = normal(30, 5)
     tuning = cr.tune(cr.Model(cr.EpsilonInsensitive(0.5), cr.Ridge()), 1e6 * X, X[:, 0], n_alphas=6)
