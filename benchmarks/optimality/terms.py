@@ -64,11 +64,13 @@ def _negative_binomial(y: Array, eta: Any, w: Array) -> Any:
 
 
 def _efron(y: Array, eta: Any, w: Array) -> Any:
-    (time, event), total = y.T, -(w * y[:, 1]) @ eta
+    (time, event), total = y.T, 0
     for i in np.flatnonzero(event):
         tied = (time == time[i]) & (event == 1)
         shares = w / w.mean() * np.where(tied, 1 - tied[:i].sum() / tied.sum(), time >= time[i])
-        total += w[tied].mean() * cp.log_sum_exp(eta[shares > 0] + np.log(shares[shares > 0]))
+        # Relative to the event's own predictor, which may be huge where there is no minimum.
+        logs = eta[shares > 0] - eta[i] + np.log(shares[shares > 0])
+        total += w[tied].mean() * cp.log_sum_exp(logs) + (w[tied].mean() - w[i]) * eta[i]
     return total
 
 
