@@ -60,7 +60,8 @@ class CrossValidation(Criterion):
         job = _Folds(folds, self.prepare, model, judge, scorer, data, alphas)
         table = np.concatenate(in_batches([job.scores], len(folds), self.n_jobs, self.progress))
         means = table.mean(axis=0)
-        return Scores(means, 1e-10 * abs(means.min()), folds=table)
+        # A held-out score has the error of the coefficients, far above that of the objective.
+        return Scores(means, 1e-8 * abs(means.min()), folds=table)
 
     def choose(self, scores: Scores, alphas: Array) -> int:
         best = scores.lowest
