@@ -51,7 +51,7 @@ def typical_size(values: Array) -> float:
 
 
 def lower_median(values: Array) -> float:
-    """It reorders the values."""
+    """The middle value, or the lower of two. The array is reordered in place."""
     middle = (len(values) - 1) // 2
     values.partition(middle)
     return float(values[middle])

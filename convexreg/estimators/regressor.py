@@ -105,7 +105,8 @@ class Regressor(Aligned, RegressorMixin, ModelEstimator):
 
     def _score(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
         predicted, outputs = self.predict(X, offset), self.fit_.outputs
-        if hasattr(loss := self.fit_.model.loss, "score"):
+        loss: Any = self.fit_.model.loss
+        if loss.has_risk_sets:
             rows = read_data(Model(type(loss)()), predicted[:, None], y, sample_weight)
             return loss.score(rows, predicted)
         if outputs is None or outputs.name != "level":

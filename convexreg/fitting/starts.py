@@ -24,7 +24,7 @@ from convexreg.terms.nonconvex import NonconvexPenalty
 
 #: Continuation lowers the strength by this factor at a time, in at most so many stages.
 LADDER, STAGES = 0.8, 20
-#: With at most so many columns, it goes on below the strength and returns.
+#: With at most so many columns, continuation also comes up from weaker penalties.
 FEW = 100
 #: A difference also starts from the fits under its convex part at these multiples of its strength.
 MULTIPLES = 2.0 ** np.array([2, 1, -1, -2, -3, -5, -7])

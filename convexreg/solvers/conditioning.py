@@ -47,7 +47,8 @@ class Conditioned(Solver):
         if not A[:, bare - levels].any():
             theta, converged, _, duals, *_ = type(self)(problem).solve_members(turned, None, tol)
             return Solution(np.ascontiguousarray(theta @ back.T), converged, duals=duals)
-        # Where an inequality blocks the weak direction, the columns do best as they are.
+        # An inequality may block the weak direction or leave it open. So solve in both the
+        # original and the orthogonal columns, and keep the lower feasible point.
         found = self.solve_members(weights, start, tol)
         with suppress(SolveError):
             other = type(self)(problem).solve_members(turned, None, tol)
@@ -66,7 +67,7 @@ class Conditioned(Solver):
 
 
 def bare_slopes(problem: Subproblem, weights: Weights) -> Array:
-    """The entries of θ that no penalty acts on but a faint L1, nor any constraint function."""
+    """The slopes that have no penalty, or only a faint L1 penalty."""
     design, region = problem.design, problem.region
     if problem.loss.has("loss") or region.functions:
         return np.zeros(0, int)

@@ -30,7 +30,7 @@ def _search_price(size: Array, n: int, p: int) -> Array:
 
 
 def _price(objective: Objective, run: Run, df: Array) -> Array:
-    """That of QBIC. If only whole groups are selected, the search is among those."""
+    """QBIC's price of each fit. Where only whole groups are selected, it counts groups."""
     rows, size, count = _rows(objective), df, objective.entries.p
     selecting = [each for each in objective.placed if each.term.selects]
     if selecting and all(each.term.groups is not None for each in selecting):

@@ -51,7 +51,7 @@ def is_estimable(objective: Objective) -> bool:
 
 
 def _shows_dispersion(objective: Objective) -> bool:
-    """A loss of the predictor does so by its curvature."""
+    """Whether it can be estimated. For that, a loss of the predictor needs a curvature."""
     loss, atom = objective.model.loss, objective.problem.loss
     return not loss.of_predictor or (loss.convex and atom.is_smooth and atom.is_entrywise)
 
@@ -129,7 +129,7 @@ def _dispersion(objective: Objective, theta: Array, used: float) -> float:
 
 
 def _most_outliers(objective: Objective, theta: Array) -> int:
-    """The most that any of some fits shows. One that has broken down shows too few."""
+    """The largest count of outliers among some fits, as one that broke down shows too few."""
     n, most = objective.data.n, 0
     for points in np.array_split(theta, min(1 + len(theta) * n // 2**20, len(theta))):
         residuals = objective.design.residuals(points).reshape(len(points), -1, n)
@@ -164,7 +164,7 @@ def _by_moments(objective: Objective, theta: Array) -> float:
 
 
 def _evenness(objective: Objective, theta: Array) -> float:
-    """The share of the rows that those moments rest on in effect, where a few hold large counts."""
+    """Kish's effective sample size over n, with the rows' curvatures as their weights."""
     each = objective.rows[0] * objective.problem.loss.curvature(
         objective.design.residuals(theta)[0]
     )

@@ -83,7 +83,7 @@ def verify(
         zero, nonzero = _wrong_support(task, claim, better)
     if found.status in ("improvable", "infeasible") and not found.is_saddle:
         # The caller may change the arrays before the reason is read.
-        # Nor does the formula rule the nearby problems, which may lack its intercept.
+        # The formula is left out, as it would refuse the diagnosis's models without an intercept.
         data = replace(task.data.take(np.arange(task.data.n)), index=task.data.index, formula=None)
         diagnosis = partial(diagnose, task.model, data, claim, tol)
     return Verdict(

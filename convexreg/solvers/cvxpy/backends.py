@@ -172,10 +172,10 @@ def call(name: str, scaled: Scaled, accuracy: float, tries: int | None = None) -
             raise
         # CVXPY's propagation of bounds, which only HiGHS asks for, fails on some expressions.
         return Answer("failed")
-    is_balanced, forms = is_users and name == "clarabel", [data]
+    is_balanced, scalings = is_users and name == "clarabel", [data]
     if is_balanced:
         # Where one term spans many orders of magnitude, CVXPY's own units can be the better ones.
-        forms.append(dict(data))
+        scalings.append(dict(data))
         balance(data, problem.constraints[-1])
     # In these cones a small gap means an accurate point only near the central path, which the
     # longest steps leave.
@@ -184,7 +184,7 @@ def call(name: str, scaled: Scaled, accuracy: float, tries: int | None = None) -
     if name == "clarabel" and scaled.gains.max(initial=1) > CAP:
         # Clarabel's own scaling would take those weights out of their rows again.
         settings = [settings[0] | {"equilibrate_enable": False}, *settings]
-    for data, options in product(forms, settings):
+    for data, options in product(scalings, settings):
         # Problem.solve would warn, raise, and keep stale values; these are its steps.
         try:
             raw = solve(chain.solver, data, options, is_large=scaled.matrix.nnz > 30_000)
